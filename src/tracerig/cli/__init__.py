@@ -1,0 +1,82 @@
+"""The `tracerig` command: argument parsing and printing only.
+
+Each subcommand is a module here with `configure(parser)` and `run(args) -> int`. Only the chosen
+one is imported, because `trace` stands in front of an agent and its start-up time is the agent's.
+A module that must answer bad arguments in its own way has `main(argv) -> int` instead.
+"""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from tracerig import __version__
+from tracerig.errors import InputError, TracerigError, suggest
+
+COMMANDS = {
+    "list": "list the cases",
+    "doctor": "say what this machine can run, and how to mend the rest",
+    "check": "run cases under a tracer and judge its evidence",
+    "provider": "run the local LLM provider alone",
+    "probes": "print the TLS probe points of a binary",
+    "trace": "run a command under the built-in tracer",
+    "show": "print a trace",
+    "export": "write a trace as OTLP or as evidence",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. The one place where errors become statuses."""
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except BrokenPipeError:
+        # The reader left, as `head` does; the flush at exit must not complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (TracerigError, OSError) as error:
+        print(f"tracerig: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("tracerig: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or argv[0].startswith("-"):
+        overview = _overview()
+        overview.parse_args(argv)
+        overview.print_help(sys.stderr)
+        return 2
+    name, *rest = argv
+    if name not in COMMANDS:
+        raise InputError(f"there is no command '{name}'.", suggest(name, COMMANDS))
+    _require_platform()
+    command = importlib.import_module(f"{__name__}.{name}")
+    if hasattr(command, "main"):
+        return int(command.main(rest))
+    parser = argparse.ArgumentParser(prog=f"tracerig {name}", description=command.__doc__, allow_abbrev=False)
+    command.configure(parser)
+    return int(command.run(parser.parse_args(rest)))
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tracerig",
+        usage="%(prog)s COMMAND [ARGS...]",
+        description="Prove, byte for byte, that a tracer sees what an agent said to its model.",
+        epilog="commands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"tracerig {__version__}")
+    return parser
+
+
+def _require_platform() -> None:
+    machine = os.uname().machine if hasattr(os, "uname") else "unknown"
+    if (sys.platform, machine) != ("linux", "x86_64"):
+        raise TracerigError(
+            f"this is {sys.platform} on {machine}, and tracerig needs Linux on x86-64.",
+            "Run it in an x86-64 Linux machine or virtual machine.",
+        )

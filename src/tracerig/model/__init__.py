@@ -1,0 +1,1 @@
+"""Plain data that the other packages exchange: cases, ledgers, evidence and results."""

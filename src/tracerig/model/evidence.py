@@ -1,0 +1,80 @@
+"""The claim: what a tracer says that it saw. This is the published evidence format."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tracerig.model.llm import Message, Outcome, Reply
+
+Direction = Literal["outbound", "inbound"]
+Source = Literal["TlsUserSpace", "Syscall"]
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    """Plaintext that a process wrote (outbound) or read (inbound)."""
+
+    # Any name that the rows of one connection share. They join up in the order of the list.
+    stream: str
+    direction: Direction
+    source: Source
+    library: str
+    data: bytes
+    symbol: str = ""
+    pid: int | None = None
+    # False when the tracer knows that bytes of this row, or just before it, are missing.
+    complete: bool = True
+
+
+class Http(Struct, frozen=True, kw_only=True):
+    """The detail of an `http.message`. A request has a method and a path, a response a status."""
+
+    direction: Direction
+    method: str | None = None
+    path: str | None = None
+    status: int | None = None
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """The detail of an `llm.request`: the JSON body as sent or, failing that, its messages."""
+
+    model: str | None = None
+    body: dict[str, Any] | None = None
+    messages: tuple[Message, ...] | None = None
+
+
+class Program(Struct, frozen=True, kw_only=True):
+    """The detail of a `process.exec`."""
+
+    executable: str
+    argv: tuple[str, ...] = ()
+
+
+class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    # http.message, llm.call, llm.request, llm.response, process.exec, agent.invocation, or any other.
+    kind: str
+    pid: int | None = None
+    status: Outcome = "success"
+    http: Http | None = None
+    request: Request | None = None
+    response: Reply | None = None
+    program: Program | None = None
+
+
+class Link(Struct, frozen=True, kw_only=True):
+    parent: str
+    child: str
+    role: str
+
+
+class Evidence(Struct, frozen=True, kw_only=True):
+    version: Literal[1]
+    health: Literal["clean", "degraded"] = "clean"
+    diagnostics: tuple[str, ...] = ()
+    rows: tuple[Row, ...] = ()
+    actions: tuple[Action, ...] = ()
+    links: tuple[Link, ...] = ()
+    # The actions at the top of the tracer's action tree.
+    roots: tuple[str, ...] = ()
+    # An ExportTraceServiceRequest in OTLP's JSON encoding.
+    otlp: dict[str, Any] | None = None

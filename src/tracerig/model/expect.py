@@ -1,0 +1,35 @@
+"""What must have happened for a run to prove anything: a case's `expect` table."""
+
+from msgspec import Struct
+
+from tracerig.model.ledger import Protocol
+from tracerig.model.llm import Api, Outcome
+from tracerig.model.script import Count, Encoding
+
+
+class Expect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A key that is left out is not looked at."""
+
+    exit_code: int = 0
+    # The workload prints the text of its last successful call.
+    prints_reply: bool = True
+    calls: Count | None = None
+    outcomes: tuple[Outcome, ...] | None = None
+    api: Api | None = None
+    model: str | None = None
+    tls: bool | None = None
+    protocol: Protocol | None = None
+    # How many connections carried calls.
+    connections: Count | None = None
+    concurrent: Count | None = None
+    websocket: bool | None = None
+    tunnel: bool | None = None
+    request_encoding: Encoding | None = None
+    response_encoding: Encoding | None = None
+    request_bytes: Count | None = None
+    # Text that a later request must carry as a tool's result: the tool ran.
+    tool_result: str | None = None
+    # Text in the arguments of a `process.exec` that the trace must show for that tool.
+    tool_exec: str | None = None
+    # A glob for the file name of the executable that holds the socket.
+    caller: str | None = None

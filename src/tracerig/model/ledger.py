@@ -1,0 +1,113 @@
+"""The truth: what the provider received and sent, and what it meant by each reply.
+
+A ledger file has one JSON line per connection, appended when the connection ends. Directions are
+the client's, as in the evidence: outbound is what the client wrote. Credentials are masked.
+"""
+
+import hashlib
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from tracerig.errors import InputError
+from tracerig.model.llm import Api, Message, Outcome, Reply
+
+Protocol = Literal["http/1.1", "h2"]
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    # Position among all the ledger's calls, in the order of their requests.
+    index: int
+    api: Api
+    model: str
+    body: dict[str, Any]
+    messages: tuple[Message, ...]
+    reply: Reply
+    outcome: Outcome
+    streamed: bool
+    # Of the bodies, with framing and content encoding removed.
+    request_sha256: str
+    response_sha256: str
+    # What the request reports that its tools returned.
+    tool_results: tuple[str, ...] = ()
+    # How many of this client's calls were in flight when the reply began, this one included.
+    concurrent: int = 1
+    # A WebSocket `response.create` that asks for no output. A tracer may leave it out.
+    prewarm: bool = False
+
+
+class Exchange(Struct, frozen=True, kw_only=True):
+    """One HTTP request and its response. A WebSocket is one exchange with any number of calls."""
+
+    method: str
+    path: str
+    # None when the connection ended before any response.
+    status: int | None
+    request_encoding: str | None = None
+    response_encoding: str | None = None
+    websocket: bool = False
+    calls: tuple[Call, ...] = ()
+
+
+class Stream(Struct, frozen=True):
+    """The plaintext of one direction."""
+
+    data: bytes
+    # The end of its last terminal event, or an injected cut. A client need not read beyond it.
+    required: int
+
+
+class Tunnel(Struct, frozen=True):
+    """The CONNECT request and its answer, which came in the clear before the connection's own bytes."""
+
+    request: bytes
+    response: bytes
+
+
+class Owner(Struct, frozen=True):
+    pid: int
+    executable: str
+
+
+class Connection(Struct, frozen=True, kw_only=True):
+    id: int
+    tls: bool
+    protocol: Protocol
+    outbound: Stream
+    inbound: Stream
+    exchanges: tuple[Exchange, ...]
+    server_port: int = 0
+    # The fingerprint of the key that the client sent, which tells the workload from a bystander.
+    client: str | None = None
+    # The processes that held the client's end of the socket. Empty when that could not be seen.
+    owners: tuple[Owner, ...] = ()
+    tunnel: Tunnel | None = None
+    # Why the provider gave the connection up, such as a failed handshake.
+    error: str | None = None
+
+
+class Ledger(Struct, frozen=True):
+    connections: tuple[Connection, ...] = ()
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for connection in self.connections for exchange in connection.exchanges]
+
+    @property
+    def calls(self) -> list[Call]:
+        return sorted((call for each in self.exchanges for call in each.calls), key=lambda call: call.index)
+
+
+def fingerprint(key: str) -> str:
+    """Name a client by its key without holding the key."""
+    return hashlib.sha256(key.encode()).hexdigest()[:12]
+
+
+def read_ledger(path: Path) -> Ledger:
+    try:
+        connections = msgspec.json.Decoder(Connection).decode_lines(path.read_bytes())
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"cannot read the ledger {path}: {error}", "Run the case again.") from error
+    return Ledger(tuple(sorted(connections, key=lambda connection: connection.id)))

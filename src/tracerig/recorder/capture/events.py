@@ -1,0 +1,76 @@
+"""What the capture engine reports, in the order in which it happened. Times are Unix nanoseconds."""
+
+from msgspec import Struct
+
+from tracerig.model.evidence import Direction, Source
+
+
+class Forked(Struct, frozen=True):
+    """A new process. Threads are not reported, and a pid is always a thread group's."""
+
+    time_ns: int
+    pid: int
+    parent_pid: int
+
+
+class Executed(Struct, frozen=True):
+    time_ns: int
+    pid: int
+    executable: str
+    argv: tuple[bytes, ...]
+
+
+class Exited(Struct, frozen=True):
+    time_ns: int
+    pid: int
+    # Negative for a signal, as in subprocess.
+    returncode: int
+
+
+class Opened(Struct, frozen=True):
+    """A stream of plaintext begins: a TLS object or a plain TCP socket. Its number is never reused."""
+
+    time_ns: int
+    pid: int
+    stream: int
+    source: Source
+    # A probe plan's library, or socket-syscall.
+    library: str
+    # None when the engine cannot tell which socket carries a TLS object.
+    server_port: int | None
+
+
+class Data(Struct, frozen=True):
+    time_ns: int
+    pid: int
+    stream: int
+    direction: Direction
+    symbol: str
+    data: bytes
+
+
+class Lost(Struct, frozen=True):
+    """Bytes passed on a stream and could not be read."""
+
+    time_ns: int
+    pid: int
+    stream: int
+    direction: Direction
+    count: int
+
+
+class Closed(Struct, frozen=True):
+    time_ns: int
+    stream: int
+
+
+class Diagnostic(Struct, frozen=True):
+    time_ns: int
+    pid: int
+    code: str
+    message: str
+    # Whether traffic may be missing from the trace because of it.
+    degrades: bool
+
+
+Event = Forked | Executed | Exited | Opened | Data | Lost | Closed | Diagnostic

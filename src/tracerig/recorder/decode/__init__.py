@@ -1,0 +1,13 @@
+"""The plaintext of one connection in, HTTP messages and LLM calls out. No I/O."""
+
+from tracerig.recorder.decode.decoder import Decoder
+from tracerig.recorder.decode.events import (
+    CallEnded,
+    CallStarted,
+    Diagnostic,
+    Event,
+    HttpRequest,
+    HttpResponse,
+)
+
+__all__ = ["CallEnded", "CallStarted", "Decoder", "Diagnostic", "Event", "HttpRequest", "HttpResponse"]

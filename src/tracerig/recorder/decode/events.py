@@ -1,0 +1,98 @@
+"""What the decoder reports. Times are those given to it, in nanoseconds."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tracerig.model.llm import Api, Message, Outcome, Reply
+
+Protocol = Literal["http/1.0", "http/1.1", "h2"]
+# Names are in lower case. HTTP/2's pseudo-headers and all trailers are left out.
+Headers = tuple[tuple[str, str], ...]
+
+
+class HttpMessage(Struct, frozen=True, kw_only=True):
+    """A message that has ended, whole or not."""
+
+    # Counts the connection's requests from 1. A response and a call carry their request's number.
+    exchange: int
+    protocol: Protocol
+    stream_id: int | None
+    headers: Headers
+    start_ns: int
+    end_ns: int
+    # Of the body as far as it was seen, with framing and content encoding removed.
+    body_sha256: str
+    body_size: int
+    # Why the message is not whole, or empty.
+    problem: str = ""
+
+    @property
+    def complete(self) -> bool:
+        return not self.problem
+
+
+class HttpRequest(HttpMessage, frozen=True, kw_only=True):
+    """Each of these is None when lost bytes hide it."""
+
+    method: str | None
+    # With its query, if any.
+    path: str | None
+    authority: str | None
+
+
+class HttpResponse(HttpMessage, frozen=True, kw_only=True):
+    status: int | None
+
+
+class CallStarted(Struct, frozen=True, kw_only=True):
+    """The request of an LLM call has ended. It follows the HttpRequest of its exchange."""
+
+    # Counts the connection's calls from 1. The calls of one WebSocket share an exchange.
+    call: int
+    exchange: int
+    api: Api
+    model: str | None
+    # None when the body is not a JSON object that could be read.
+    body: dict[str, Any] | None
+    messages: tuple[Message, ...]
+    websocket: bool
+    # A request that asks for no output, sent to warm the connection.
+    prewarm: bool
+    request_sha256: str
+    start_ns: int
+    end_ns: int
+    # Why the request is not whole, or empty.
+    problem: str = ""
+
+
+class CallEnded(Struct, frozen=True, kw_only=True):
+    """One for every CallStarted. It follows the HttpResponse of its exchange, if there was one."""
+
+    call: int
+    exchange: int
+    outcome: Outcome
+    # Why it is not a success, or empty.
+    reason: str
+    reply: Reply
+    response_model: str | None
+    response_id: str | None
+    # None when no response came; 101 on a WebSocket.
+    http_status: int | None
+    request_sha256: str
+    response_sha256: str | None
+    # From the start of the request to the first byte of the response's body.
+    first_chunk_ns: int | None
+    # When the response began, if it did.
+    start_ns: int | None
+    end_ns: int
+
+
+class Diagnostic(Struct, frozen=True, kw_only=True):
+    """Some HTTP traffic could not be read, so the record of this connection may lack something."""
+
+    message: str
+    time_ns: int
+
+
+Event = HttpRequest | HttpResponse | CallStarted | CallEnded | Diagnostic

@@ -1,0 +1,27 @@
+"""Starting this package's two scripts, the keeper and the holder."""
+
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+
+def start_helper(
+    name: str, pass_fds: Iterable[int] = (), **options: Any
+) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """The script, and its control socket. It has its own session, so Ctrl-C reaches only the owner."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", str(Path(__file__).with_name(name)), str(theirs.fileno())],
+                pass_fds=(theirs.fileno(), *pass_fds),
+                start_new_session=True,
+                **options,
+            )
+        except BaseException:
+            ours.close()
+            raise
+    return process, ours

@@ -4,8 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tracerig.errors import InputError
+
 Library = Literal["openssl", "boringssl", "rustls", "go", "gnutls", "nss"]
 PlanSource = Literal["executable", "shared-library"]
+PointDirection = Literal["outbound", "inbound", "control", "unknown"]
 
 # How a function takes its arguments. Unless said otherwise: f(connection, buffer, length).
 Convention = Literal[
@@ -20,11 +23,15 @@ Convention = Literal[
 ]
 
 
+class UnreadableBinary(InputError):
+    """A file cannot be opened, is damaged, or is for another architecture."""
+
+
 class Point(Struct, frozen=True, kw_only=True):
     symbol: str
     # Of the function's first instruction, in the file.
     offset: int
-    direction: Literal["outbound", "inbound", "control", "unknown"]
+    direction: PointDirection
     convention: Convention
     # The function's length in bytes, where it is known.
     size: int = 0

@@ -8,9 +8,7 @@ from tracerig.recorder.probes.finders import symbols
 from tracerig.recorder.probes.plan import Library, Plan, PlanSource
 
 # A library, its finder's module, and a string without which that module is not worth importing.
-_STRIPPED: tuple[tuple[Library, str, bytes], ...] = (
-    ("go", "golang", b"crypto/tls.(*Conn).Write\0"),
-)
+_STRIPPED: tuple[tuple[Library, str, bytes], ...] = (("go", "golang", b"crypto/tls.(*Conn).Write\0"),)
 
 
 def find_plans(file: BinaryIO, name: str) -> tuple[Plan, ...]:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
 
 from iced_x86 import Mnemonic, Register
 
@@ -72,7 +73,7 @@ def _point(elf: Elf, name: str, function: Function) -> Point | None:
     # The entry runs again whenever the stack has to grow; what follows `cmp _, [g + 16]; jbe` runs once.
     bodies = (
         branch.next_ip
-        for check, branch in zip(code[:6], code[1:], strict=False)
+        for check, branch in pairwise(code[:6])
         if (check.mnemonic, check.memory_base, branch.mnemonic) == (Mnemonic.CMP, Register.R14, Mnemonic.JBE)
     )
     body = next(bodies, None)

@@ -8,7 +8,11 @@ from tracerig.recorder.probes.finders import symbols
 from tracerig.recorder.probes.plan import Library, Plan, PlanSource
 
 # A library, its finder's module, and a string without which that module is not worth importing.
-_STRIPPED: tuple[tuple[Library, str, bytes], ...] = (("go", "golang", b"crypto/tls.(*Conn).Write\0"),)
+_STRIPPED: tuple[tuple[Library, str, bytes], ...] = (
+    ("go", "golang", b"crypto/tls.(*Conn).Write\0"),
+    ("boringssl", "boringssl", b"ssl_lib.cc\0"),
+    ("openssl", "openssl", b"ssl_write_internal\0"),
+)
 
 
 def find_plans(file: BinaryIO, name: str) -> tuple[Plan, ...]:

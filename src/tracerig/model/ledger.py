@@ -14,6 +14,7 @@ from msgspec import Struct
 from tracerig.errors import InputError
 from tracerig.model.llm import Api, Message, Outcome, Reply
 
+VERSION = 1
 Protocol = Literal["http/1.1", "h2"]
 
 
@@ -72,6 +73,7 @@ class Owner(Struct, frozen=True):
 
 
 class Connection(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
     id: int
     tls: bool
     protocol: Protocol
@@ -86,6 +88,10 @@ class Connection(Struct, frozen=True, kw_only=True):
     tunnel: Tunnel | None = None
     # Why the provider gave the connection up, such as a failed handshake.
     error: str | None = None
+
+
+class _Format(Struct):
+    version: int = VERSION
 
 
 class Ledger(Struct, frozen=True):
@@ -107,7 +113,13 @@ def fingerprint(key: str) -> str:
 
 def read_ledger(path: Path) -> Ledger:
     try:
-        connections = msgspec.json.Decoder(Connection).decode_lines(path.read_bytes())
+        lines = path.read_bytes()
+        formats = msgspec.json.Decoder(_Format).decode_lines(lines)
+        if (newest := max((each.version for each in formats), default=0)) > VERSION:
+            raise InputError(
+                f"{path} is a ledger of format {newest}, newer than {VERSION}.", "Upgrade tracerig."
+            )
+        connections = msgspec.json.Decoder(Connection).decode_lines(lines)
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"cannot read the ledger {path}: {error}", "Run the case again.") from error
     return Ledger(tuple(sorted(connections, key=lambda connection: connection.id)))

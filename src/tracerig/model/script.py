@@ -1,11 +1,19 @@
 """What the provider is to say and which faults it is to inject: a case's `provider` table."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
+
+from tracerig.errors import InputError
+from tracerig.model.settings import convert, read_text
 
 Count = Annotated[int, Meta(ge=1)]
 Encoding = Literal["gzip", "deflate", "br", "zstd"]
+_HEADER = re.compile(r"[\w.-]+: ([!-~]+( +[!-~]+)*)?", re.ASCII)
+_FRAMING_HEADERS = {"connection", "content-encoding", "content-length", "transfer-encoding"}
 
 
 class Tool(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -23,8 +31,15 @@ class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # Which of each client's calls, from 1. None means every one.
     call: Count | None = None
     status: Annotated[int, Meta(ge=400, le=599)] = 500
+    # The error's text. By default, the name of the status.
+    message: str | None = None
     headers: dict[str, str] = {}
     after_deltas: Annotated[int, Meta(ge=0)] = 2
+
+    def __post_init__(self) -> None:
+        for name, value in self.headers.items():
+            if name.lower() in _FRAMING_HEADERS or not _HEADER.fullmatch(f"{name}: {value}"):
+                raise ValueError(f"the header {name!r} is malformed, or is one that the provider sets")
 
 
 class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -40,6 +55,8 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     # Grow a drawn reply to at least this many bytes.
     reply_bytes: Annotated[int, Meta(ge=0)] = 0
     tools: tuple[Tool, ...] = ()
+    # Run after `tools`, each through the shell tool that the request offers.
+    commands: tuple[str, ...] = ()
     send_done: bool = False
     # What ALPN offers.
     http: Literal["auto", "1.1", "2"] = "auto"
@@ -55,3 +72,19 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     # The same, for this many calls of one client.
     gather_calls: Count = 1
     faults: tuple[Fault, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.text is not None and self.echo is not None:
+            raise ValueError("`text` and `echo` are both set, and a reply can be only one of them")
+        try:
+            re.compile(self.echo or "")
+        except re.error as error:
+            raise ValueError(f"`echo` is not a regular expression: {error}") from error
+
+
+def read_script(path: Path) -> Script:
+    try:
+        table = msgspec.json.decode(read_text(path), type=dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is not a JSON object: {error}.", "Mend the script.") from error
+    return convert(table, Script, path)

@@ -1,0 +1,138 @@
+"""Anthropic Messages."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tracerig.model.llm import Api, Message, ToolCall, Usage
+from tracerig.provider.apis import base
+from tracerig.provider.apis.base import Event, Json, Prompt, Tokens, Turn
+
+NAME: Api = "anthropic-messages"
+LINE_END = b"\n"
+
+_ERRORS = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+
+
+def matches(path: str) -> bool:
+    return path.endswith("/messages")
+
+
+def read(body: Json, target: str) -> Prompt:
+    messages = base.system(body.get("system"))
+    for message in base.required_list(body, "messages"):
+        blocks, text = base.objects(message.get("content")), base.text_of(message.get("content"))
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        messages += [Message("tool", base.text_of(result.get("content"))) for result in results]
+        if text or not results:
+            messages.append(Message(str(message.get("role")), text))
+    return Prompt(
+        model=base.model_of(body),
+        messages=tuple(messages),
+        tools=base.offered(base.objects(body.get("tools")), "input_schema"),
+        stream=body.get("stream") is True,
+    )
+
+
+def events(turn: Turn) -> Iterator[Event]:
+    start = _message(turn) | {"usage": _usage(turn.tokens) | {"output_tokens": 1}}
+    yield _event("message_start", {"message": start}, usage=Usage(turn.tokens.input, 1))
+    yield _event("ping", {})
+    for index, block in enumerate(_content(turn)):
+        yield from _block_events(turn, index, block)
+        yield _event("content_block_stop", {"index": index})
+    reason = _stop_reason(turn)
+    end = {"delta": {"stop_reason": reason, "stop_sequence": None}, "usage": _usage(turn.tokens)}
+    yield _event("message_delta", end, usage=turn.tokens.usage, finish_reason=reason)
+    yield _event("message_stop", {})
+
+
+def whole(turn: Turn, target: str) -> Json:
+    ending = {"content": _content(turn), "stop_reason": _stop_reason(turn), "usage": _usage(turn.tokens)}
+    return _message(turn) | ending
+
+
+def error(status: int, message: str) -> Json:
+    kind = _ERRORS.get(status, "invalid_request_error" if status < 500 else "api_error")
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def error_event(turn: Turn, sent: int, status: int, message: str) -> Event:
+    return Event(error(status, message), "error")
+
+
+def _event(name: str, fields: Json, **adds: Any) -> Event:
+    return Event({"type": name} | fields, name, **adds)
+
+
+def _block_events(turn: Turn, index: int, block: Json) -> Iterator[Event]:
+    def start(empty: Json, **adds: Any) -> Event:
+        return _event("content_block_start", {"index": index, "content_block": block | empty}, **adds)
+
+    def delta(kind: str, fields: Json, **adds: Any) -> Event:
+        return _event("content_block_delta", {"index": index, "delta": {"type": kind} | fields}, **adds)
+
+    if block["type"] == "thinking":
+        yield start({"thinking": "", "signature": ""})
+        for piece in turn.reasoning:
+            yield delta("thinking_delta", {"thinking": piece}, reasoning=piece)
+        yield delta("signature_delta", {"signature": block["signature"]})
+    elif tool := turn.tool:
+        yield start({"input": {}}, tool=ToolCall(block["id"], tool.name, ""))
+        for piece in tool.deltas:
+            yield delta(
+                "input_json_delta", {"partial_json": piece}, tool=ToolCall(block["id"], tool.name, piece)
+            )
+    else:
+        yield start({"text": ""})
+        for piece in turn.text:
+            yield delta("text_delta", {"text": piece}, text=piece)
+
+
+def _content(turn: Turn) -> list[Json]:
+    blocks: list[Json] = []
+    if turn.reasoning:
+        blocks.append({"type": "thinking", "thinking": "".join(turn.reasoning), "signature": turn.id})
+    if tool := turn.tool:
+        blocks.append(
+            {"type": "tool_use", "id": f"toolu_{turn.id}", "name": tool.name, "input": tool.as_object}
+        )
+    else:
+        blocks.append({"type": "text", "text": "".join(turn.text)})
+    return blocks
+
+
+def _message(turn: Turn) -> Json:
+    return {
+        "id": f"msg_{turn.id}",
+        "type": "message",
+        "role": "assistant",
+        "model": turn.prompt.model,
+        "content": [],
+        "stop_reason": None,
+        "stop_sequence": None,
+    }
+
+
+def _stop_reason(turn: Turn) -> str:
+    return "tool_use" if turn.tool else "end_turn"
+
+
+def _usage(tokens: Tokens) -> Json:
+    # Here `input_tokens` leaves out what was read from the cache and what was written to it.
+    written = tokens.cached // 3
+    return {
+        "input_tokens": tokens.input - tokens.cached,
+        "cache_creation_input_tokens": written,
+        "cache_read_input_tokens": tokens.cached - written,
+        "output_tokens": tokens.output,
+    }

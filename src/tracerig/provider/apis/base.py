@@ -1,0 +1,181 @@
+"""What every LLM API is asked, what it is told to say, and the interface between the two."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from tracerig.model.llm import Api, Message, Reply, ToolCall, Usage
+
+Json = dict[str, Any]
+
+
+class BadRequest(Exception):
+    """A request that the real API would answer with status 400."""
+
+
+class Prompt(Struct, frozen=True, kw_only=True):
+    """A request, reduced to what decides the reply."""
+
+    model: str
+    messages: tuple[Message, ...]
+    # The name of each tool on offer, and the names of its parameters.
+    tools: dict[str, tuple[str, ...]]
+    stream: bool
+    # The id of a response whose conversation this request continues.
+    previous: str | None = None
+    wants_usage: bool = False
+
+    @property
+    def tool_results(self) -> tuple[str, ...]:
+        return tuple(message.text for message in self.messages if message.role == "tool")
+
+
+class Tokens(Struct, frozen=True, kw_only=True):
+    """Input includes cached input and output includes reasoning. Each API splits them its own way."""
+
+    input: int
+    cached: int
+    output: int
+    reasoning: int
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input, self.output)
+
+
+class ToolUse(Struct, frozen=True, kw_only=True):
+    name: str
+    deltas: tuple[str, ...]
+    free_text: bool = False
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.deltas)
+
+    @property
+    def as_object(self) -> Json:
+        """For an API whose tools take nothing but an object."""
+        if self.free_text:
+            raise BadRequest(f"The script gives the tool {self.name} free text, which this API cannot carry.")
+        return msgspec.json.decode(self.arguments, type=Json)
+
+
+class Turn(Struct, frozen=True, kw_only=True):
+    """What the model says, delta by delta: reasoning, then either text or a tool call."""
+
+    id: str
+    created: int
+    prompt: Prompt
+    tokens: Tokens
+    reasoning: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    tool: ToolUse | None = None
+    send_done: bool = False
+
+
+class Event(Struct, frozen=True):
+    """One event of a stream, and what it adds to the reply."""
+
+    data: Json | msgspec.Raw
+    name: str | None = None
+    text: str = ""
+    reasoning: str = ""
+    # Names a call and adds to its arguments.
+    tool: ToolCall | None = None
+    usage: Usage | None = None
+    finish_reason: str | None = None
+
+    @property
+    def is_delta(self) -> bool:
+        return bool(self.text or self.reasoning or (self.tool and self.tool.arguments))
+
+
+class Dialect(Protocol):
+    """One LLM API. Each module of this package is one."""
+
+    NAME: Api
+    LINE_END: bytes
+
+    def matches(self, path: str) -> bool:
+        """Whether a POST to this path, whatever its prefix, is a call."""
+
+    def read(self, body: Json, target: str) -> Prompt:
+        """Raises BadRequest."""
+
+    def events(self, turn: Turn) -> Iterator[Event]:
+        """The streamed reply. Its last event is the terminal one."""
+
+    def whole(self, turn: Turn, target: str) -> Json | list[Json]:
+        """The same reply, not streamed."""
+
+    def error(self, status: int, message: str) -> Json:
+        """The body of a refusal."""
+
+    def error_event(self, turn: Turn, sent: int, status: int, message: str) -> Event:
+        """The end of a stream that fails after `sent` events."""
+
+
+def meaning(events: Iterable[Event]) -> Reply:
+    """What a client has been told by these events."""
+    text, reasoning, usage, finish_reason = [], [], Usage(), None
+    tools: dict[tuple[str | None, str], str] = {}
+    for event in events:
+        text.append(event.text)
+        reasoning.append(event.reasoning)
+        if tool := event.tool:
+            tools[tool.id, tool.name] = tools.get((tool.id, tool.name), "") + tool.arguments
+        usage = event.usage or usage
+        finish_reason = event.finish_reason or finish_reason
+    return Reply(
+        text="".join(text),
+        reasoning="".join(reasoning),
+        tool_calls=tuple(ToolCall(*names, arguments) for names, arguments in tools.items()),
+        usage=usage,
+        finish_reason=finish_reason,
+    )
+
+
+def model_of(body: Json) -> str:
+    if not isinstance(model := body.get("model"), str):
+        raise BadRequest("'model' must be a string.")
+    return model
+
+
+def required_list(body: Json, key: str) -> list[Json]:
+    if not isinstance(body.get(key), list):
+        raise BadRequest(f"'{key}' must be an array.")
+    return objects(body[key])
+
+
+def objects(value: object) -> list[Json]:
+    """The objects in a JSON array. Agents send parts of many kinds, and the unknown are no error."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_of(content: object) -> str:
+    """A string, or the text parts of an array, a line apart."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in objects(content) if isinstance(part.get("text"), str))
+
+
+def system(content: object) -> list[Message]:
+    """The system prompt of an API that keeps it outside the messages."""
+    return [Message("system", text)] if (text := text_of(content)) else []
+
+
+def offered(tools: Iterable[Json], *schema_keys: str) -> dict[str, tuple[str, ...]]:
+    """Each tool's name, and the parameters in the schema under one of `schema_keys`."""
+    return {
+        str(tool.get("name", tool.get("type"))): tuple(
+            name for schema in objects([*map(tool.get, schema_keys)]) for name in _properties(schema)
+        )
+        for tool in tools
+    }
+
+
+def _properties(schema: Json) -> Json:
+    properties = schema.get("properties")
+    return properties if isinstance(properties, dict) else {}

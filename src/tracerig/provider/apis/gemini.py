@@ -1,0 +1,107 @@
+"""The Gemini API's generateContent and streamGenerateContent."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import parse_qs, unquote
+
+import msgspec
+
+from tracerig.model.llm import Api, Message, ToolCall
+from tracerig.provider.apis import base
+from tracerig.provider.apis.base import Event, Json, Prompt, ToolUse, Turn
+
+NAME: Api = "gemini"
+LINE_END = b"\r\n"
+
+_METHOD = re.compile(r"/models/(?P<model>[^/]+):(?:(?P<stream>streamG)|g)enerateContent$")
+_ERRORS = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+def matches(path: str) -> bool:
+    return _METHOD.search(unquote(path)) is not None
+
+
+def read(body: Json, target: str) -> Prompt:
+    instructions = base.objects([_field(body, "systemInstruction")])
+    messages = [message for each in instructions for message in base.system(each.get("parts"))]
+    for content in base.required_list(body, "contents"):
+        parts = base.objects(content.get("parts"))
+        results = base.objects([_field(part, "functionResponse") for part in parts])
+        messages += [Message("tool", msgspec.json.encode(each.get("response")).decode()) for each in results]
+        if (text := base.text_of(parts)) or not results:
+            messages.append(Message("assistant" if content.get("role") == "model" else "user", text))
+    groups = (base.objects(_field(tool, "functionDeclarations")) for tool in base.objects(body.get("tools")))
+    schemas = "parameters", "parametersJsonSchema", "parameters_json_schema"
+    method = _method(target)
+    return Prompt(
+        model=method["model"],
+        messages=tuple(messages),
+        tools=base.offered((tool for group in groups for tool in group), *schemas),
+        stream=bool(method["stream"]) and parse_qs(target.partition("?")[2]).get("alt") == ["sse"],
+    )
+
+
+def events(turn: Turn) -> Iterator[Event]:
+    for piece in turn.reasoning:
+        yield Event(_chunk(turn, [{"text": piece, "thought": True}]), reasoning=piece)
+    for piece in turn.text:
+        yield Event(_chunk(turn, [{"text": piece}]), text=piece)
+    if tool := turn.tool:
+        yield Event(_chunk(turn, [_function_call(tool)]), tool=ToolCall(None, tool.name, tool.arguments))
+    yield Event(_last_chunk(turn, [{"text": ""}]), usage=turn.tokens.usage, finish_reason="STOP")
+
+
+def whole(turn: Turn, target: str) -> Json | list[Json]:
+    parts: list[Json] = [{"text": "".join(turn.reasoning), "thought": True}] if turn.reasoning else []
+    parts.append(_function_call(turn.tool) if turn.tool else {"text": "".join(turn.text)})
+    # Without alt=sse, the streaming method answers with an array of chunks.
+    return [_last_chunk(turn, parts)] if _method(target)["stream"] else _last_chunk(turn, parts)
+
+
+def error(status: int, message: str) -> Json:
+    name = _ERRORS.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")
+    return {"error": {"code": status, "message": message, "status": name}}
+
+
+def error_event(turn: Turn, sent: int, status: int, message: str) -> Event:
+    return Event(error(status, message))
+
+
+def _method(target: str) -> re.Match[str]:
+    method = _METHOD.search(unquote(target.partition("?")[0]))
+    assert method is not None
+    return method
+
+
+def _field(holder: Json, name: str) -> object:
+    """Protobuf's JSON takes a field in camelCase or in snake_case."""
+    return holder.get(name, holder.get(re.sub("[A-Z]", r"_\g<0>", name).lower()))
+
+
+def _function_call(tool: ToolUse) -> Json:
+    return {"functionCall": {"name": tool.name, "args": tool.as_object}}
+
+
+def _chunk(turn: Turn, parts: list[Json], **ending: str) -> Json:
+    candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | ending
+    return {"candidates": [candidate], "modelVersion": turn.prompt.model, "responseId": turn.id}
+
+
+def _last_chunk(turn: Turn, parts: list[Json]) -> Json:
+    tokens = turn.tokens
+    usage = {
+        "promptTokenCount": tokens.input,
+        "cachedContentTokenCount": tokens.cached,
+        # Here the count of the candidates leaves out the thoughts.
+        "candidatesTokenCount": tokens.output - tokens.reasoning,
+        "thoughtsTokenCount": tokens.reasoning,
+        "totalTokenCount": tokens.input + tokens.output,
+    }
+    return _chunk(turn, parts, finishReason="STOP") | {"usageMetadata": usage}

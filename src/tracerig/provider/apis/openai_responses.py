@@ -1,0 +1,167 @@
+"""OpenAI Responses. Its events are the same over SSE and over a WebSocket."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tracerig.model.llm import Api, Message, ToolCall
+from tracerig.provider.apis import base, openai_chat
+from tracerig.provider.apis.base import BadRequest, Event, Json, Prompt, Tokens, ToolUse, Turn
+
+NAME: Api = "openai-responses"
+LINE_END = b"\n"
+
+error = openai_chat.error
+
+
+def matches(path: str) -> bool:
+    return path.endswith("/responses")
+
+
+def response_id(turn: Turn) -> str:
+    return f"resp_{turn.id}"
+
+
+def read(body: Json, target: str) -> Prompt:
+    given = body.get("input", [])
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else base.objects(given)
+    messages = base.system(body.get("instructions"))
+    for item in items:
+        if str(item.get("type")).endswith("_call_output"):
+            messages.append(Message("tool", base.text_of(item.get("output"))))
+        elif item.get("type", "message") == "message":
+            messages.append(Message(str(item.get("role")), base.text_of(item.get("content"))))
+    if not isinstance(previous := body.get("previous_response_id"), str | None):
+        raise BadRequest("'previous_response_id' must be a string.")
+    return Prompt(
+        model=base.model_of(body),
+        messages=tuple(messages),
+        # Tools may also travel in an input item.
+        tools=base.offered((tool for holder in (body, *items) for tool in _tools(holder)), "parameters"),
+        stream=body.get("stream") is True,
+        previous=previous,
+    )
+
+
+def events(turn: Turn) -> Iterator[Event]:
+    for number, event in enumerate(_events(turn)):
+        assert isinstance(event.data, dict)
+        event.data["sequence_number"] = number
+        yield event
+
+
+def whole(turn: Turn, target: str) -> Json:
+    return _response(turn, "completed") | {"output": _output(turn), "usage": _usage(turn.tokens)}
+
+
+def error_event(turn: Turn, sent: int, status: int, message: str) -> Event:
+    cause = {"code": "rate_limit_exceeded" if status == 429 else "server_error", "message": message}
+    fields = {"response": _response(turn, "failed") | {"error": cause}, "sequence_number": sent}
+    return _event("failed", fields, finish_reason="failed")
+
+
+def socket_error(status: int, message: str, headers: dict[str, str]) -> Json:
+    """A refusal inside a WebSocket, where there is no status line to carry it."""
+    return {"type": "error", "status": status, "headers": headers} | error(status, message)
+
+
+def _tools(holder: Json) -> Iterator[Json]:
+    for tool in base.objects(holder.get("tools")):
+        yield from base.objects(tool.get("tools")) if tool.get("type") == "namespace" else [tool]
+
+
+def _event(kind: str, fields: Json, **adds: Any) -> Event:
+    return Event({"type": f"response.{kind}"} | fields, f"response.{kind}", **adds)
+
+
+def _events(turn: Turn) -> Iterator[Event]:
+    yield _event("created", {"response": _response(turn, "in_progress")})
+    yield _event("in_progress", {"response": _response(turn, "in_progress")})
+    for index, item in enumerate(_output(turn)):
+        place = {"output_index": index}
+        if item["type"] == "reasoning":
+            yield from _reasoning_events(turn, item, place)
+        elif turn.tool:
+            yield from _tool_events(turn.tool, item, place)
+        else:
+            yield from _text_events(turn, item, place)
+        yield _event("output_item.done", place | {"item": item})
+    yield _event(
+        "completed", {"response": whole(turn, "")}, usage=turn.tokens.usage, finish_reason="completed"
+    )
+
+
+def _reasoning_events(turn: Turn, item: Json, place: Json) -> Iterator[Event]:
+    yield _event("output_item.added", place | {"item": item | {"summary": []}})
+    place, part = place | {"item_id": item["id"], "summary_index": 0}, item["summary"][0]
+    yield _event("reasoning_summary_part.added", place | {"part": part | {"text": ""}})
+    for piece in turn.reasoning:
+        yield _event("reasoning_summary_text.delta", place | {"delta": piece}, reasoning=piece)
+    yield _event("reasoning_summary_text.done", place | {"text": part["text"]})
+    yield _event("reasoning_summary_part.done", place | {"part": part})
+
+
+def _text_events(turn: Turn, item: Json, place: Json) -> Iterator[Event]:
+    yield _event("output_item.added", place | {"item": item | {"status": "in_progress", "content": []}})
+    place, part = place | {"item_id": item["id"], "content_index": 0}, item["content"][0]
+    yield _event("content_part.added", place | {"part": part | {"text": ""}})
+    for piece in turn.text:
+        yield _event("output_text.delta", place | {"delta": piece, "logprobs": []}, text=piece)
+    yield _event("output_text.done", place | {"text": part["text"], "logprobs": []})
+    yield _event("content_part.done", place | {"part": part})
+
+
+def _tool_events(tool: ToolUse, item: Json, place: Json) -> Iterator[Event]:
+    field = "input" if tool.free_text else "arguments"
+    begun = item | {"status": "in_progress", field: ""}
+    yield _event("output_item.added", place | {"item": begun}, tool=ToolCall(item["call_id"], tool.name, ""))
+    place, kind = place | {"item_id": item["id"]}, f"{item['type']}_{field}"
+    for piece in tool.deltas:
+        yield _event(
+            f"{kind}.delta", place | {"delta": piece}, tool=ToolCall(item["call_id"], tool.name, piece)
+        )
+    yield _event(f"{kind}.done", place | {"name": tool.name, field: tool.arguments})
+
+
+def _output(turn: Turn) -> list[Json]:
+    items: list[Json] = []
+    if turn.reasoning:
+        summary = {"type": "summary_text", "text": "".join(turn.reasoning)}
+        items.append({"id": f"rs_{turn.id}", "type": "reasoning", "summary": [summary]})
+    if tool := turn.tool:
+        call = {"status": "completed", "call_id": f"call_{turn.id}", "name": tool.name}
+        if tool.free_text:
+            items.append({"id": f"ctc_{turn.id}", "type": "custom_tool_call", "input": tool.arguments} | call)
+        else:
+            items.append({"id": f"fc_{turn.id}", "type": "function_call", "arguments": tool.arguments} | call)
+    elif turn.text:
+        part = {"type": "output_text", "text": "".join(turn.text), "annotations": []}
+        message = {"id": f"msg_{turn.id}", "type": "message", "status": "completed", "role": "assistant"}
+        items.append(message | {"content": [part]})
+    return items
+
+
+def _response(turn: Turn, status: str) -> Json:
+    return {
+        "id": response_id(turn),
+        "object": "response",
+        "created_at": turn.created,
+        "status": status,
+        "error": None,
+        "model": turn.prompt.model,
+        "previous_response_id": turn.prompt.previous,
+        "output": [],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": None,
+    }
+
+
+def _usage(tokens: Tokens) -> Json:
+    return {
+        "input_tokens": tokens.input,
+        "input_tokens_details": {"cached_tokens": tokens.cached, "cache_write_tokens": 0},
+        "output_tokens": tokens.output,
+        "output_tokens_details": {"reasoning_tokens": tokens.reasoning},
+        "total_tokens": tokens.input + tokens.output,
+    }

@@ -1,0 +1,140 @@
+"""A request and its response, the same over HTTP/1.1 and HTTP/2."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Protocol, Self
+from urllib.parse import parse_qs
+
+import msgspec
+from msgspec import Struct
+
+from tracerig.model.ledger import Call
+from tracerig.model.script import Encoding
+from tracerig.provider.compression import Compressor
+from tracerig.provider.wire import Wire
+
+KEY_HEADERS = ("x-api-key", "x-goog-api-key", "api-key", "authorization")
+
+
+class Request(Struct, frozen=True):
+    method: str
+    # The path with its query.
+    target: str
+    # Names are in lower case.
+    headers: dict[str, str]
+    body: bytes
+
+    @classmethod
+    def parse(cls, method: bytes, target: bytes, fields: Iterable[tuple[bytes, bytes]], body: bytes) -> Self:
+        headers: dict[str, str] = {}
+        for raw_name, raw_value in fields:
+            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        return cls(method.decode("latin-1"), target.decode(errors="replace"), headers, body)
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    @property
+    def keys(self) -> list[str]:
+        """The API keys that it carries. The first names the client."""
+        given = [self.headers.get(name, "").rpartition(" ")[2] for name in KEY_HEADERS]
+        return [key for key in given + parse_qs(self.target.partition("?")[2]).get("key", []) if key]
+
+
+class Sink(ABC):
+    """Where the reply to one call goes. Writes raise ConnectionError once the client has left."""
+
+    def __init__(self, wire: Wire, calls: list[Call]) -> None:
+        self.wire = wire
+        self.calls = calls
+        # Of the body so far, before framing and compression.
+        self.digest = hashlib.sha256()
+        self._end = 0
+
+    async def send(self, data: bytes, *, last: bool = False) -> None:
+        self._end = await self._write(data, last)
+        await self.wire.drain()
+        self.digest.update(data)
+
+    def require(self) -> None:
+        """What was last sent is a terminal event, or comes before an injected fault."""
+        self.wire.sent_required = max(self.wire.sent_required, self._end)
+
+    @abstractmethod
+    async def _write(self, data: bytes, last: bool) -> int:
+        """Returns the offset in the wire at which `data` ends, without any framing after it."""
+
+
+class Response(Sink):
+    def __init__(self, wire: Wire, request: Request) -> None:
+        super().__init__(wire, [])
+        self.request = request
+        self.status: int | None = None
+        self.encoding: Encoding | None = None
+        self._compressor: Compressor | None = None
+        self._head: dict[str, str] | None = None
+        self._status = 0
+
+    def start(self, status: int, headers: Mapping[str, str], encoding: Encoding | None = None) -> None:
+        """The head goes out with the first `send`, which may be empty."""
+        self._status, self._head = status, {name.lower(): value for name, value in headers.items()}
+        if encoding:
+            self.encoding, self._compressor = encoding, Compressor(encoding)
+            self._head["content-encoding"] = encoding
+
+    async def whole(self, body: bytes) -> None:
+        """The entire body, after `start`."""
+        await self.send(body, last=True)
+        self.require()
+
+    async def json(self, status: int, body: object, headers: Mapping[str, str] | None = None) -> None:
+        self.start(status, {"content-type": "application/json", **(headers or {})})
+        await self.whole(msgspec.json.encode(body))
+
+    async def _write(self, data: bytes, last: bool) -> int:
+        if self._compressor and (data or last):
+            data = self._compressor.compress(data, last=last)
+        head, self._head = self._head, None
+        if head is None:
+            return await self._write_body(data, last)
+        if last:
+            head["content-length"] = str(len(data))
+        self._queue_head(self._status, list(head.items()))
+        before = len(self.wire.sent)
+        try:
+            return await self._write_body(b"" if self.request.method == "HEAD" else data, last)
+        finally:
+            self.status = self._status if len(self.wire.sent) > before else None
+
+    @abstractmethod
+    def _queue_head(self, status: int, headers: list[tuple[str, str]]) -> None: ...
+
+    @abstractmethod
+    async def _write_body(self, data: bytes, last: bool) -> int:
+        """As `_write`, with any queued head in the same write."""
+
+
+class Service(Protocol):
+    """What answers requests: the script, or an upstream provider."""
+
+    # Whether a WebSocket upgrade is accepted.
+    websocket: bool
+
+    async def answer(self, response: Response) -> None:
+        """Answer `response.request`."""
+
+    async def answer_message(self, upgrade: Request, message: bytes, sink: Sink) -> None:
+        """Answer one WebSocket message."""
+
+
+class Host(Protocol):
+    """What a connection offers to the protocol that runs on it."""
+
+    wire: Wire
+    service: Service
+
+    def begin(self, response: Response) -> None:
+        """A whole request has arrived, and the client is waiting."""

@@ -1,0 +1,167 @@
+"""The local-stream mode: replies and faults as the script has them."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+
+import msgspec
+
+from tracerig.model.script import Fault, Script
+from tracerig.provider.apis import dialect_for, openai_responses
+from tracerig.provider.apis.base import BadRequest, Event, Prompt, Turn, meaning
+from tracerig.provider.calls import Calls, Flight, Question, read_question
+from tracerig.provider.compression import accepts
+from tracerig.provider.exchange import Request, Response, Sink
+from tracerig.provider.side import side_answer
+from tracerig.provider.turns import draw_turn
+
+_JSON = {"content-type": "application/json"}
+_SSE = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
+_PHRASES = {status.value: status.phrase for status in HTTPStatus} | {529: "Overloaded"}
+_encode = msgspec.json.Encoder().encode
+
+
+class Scripted:
+    """`announce` gets a key=value line when a call stalls."""
+
+    def __init__(self, script: Script, announce: Callable[[str], None]) -> None:
+        self.websocket = script.websocket
+        self._script = script
+        self._announce = announce
+        self._calls = Calls(script)
+        # What each Responses reply was asked, for a later `previous_response_id`.
+        self._conversations: dict[str, Prompt] = {}
+
+    async def answer(self, response: Response) -> None:
+        request = response.request
+        if request.method != "POST" or not (api := dialect_for(request.path)):
+            await response.json(*side_answer(request))
+            return
+        try:
+            question = read_question(api, request)
+        except BadRequest as error:
+            await response.json(400, api.error(400, str(error)))
+            return
+        await self._call(question, response)
+
+    async def answer_message(self, upgrade: Request, message: bytes, sink: Sink) -> None:
+        try:
+            question = read_question(openai_responses, upgrade, message)
+            if question.body.get("type") != "response.create":
+                raise BadRequest("'type' must be 'response.create'.")
+        except BadRequest as error:
+            await _refuse_in_socket(sink, 400, str(error), {})
+            return
+        await self._call(question, sink)
+
+    async def _call(self, question: Question, sink: Sink) -> None:
+        with self._calls.record(question, sink) as flight:
+            fault = None
+            if not question.prewarm:
+                await self._calls.gather(flight, sink)
+                fault = next(
+                    (each for each in self._script.faults if each.call in (None, flight.number)), None
+                )
+            streaming = question.prompt.stream or not isinstance(sink, Response)
+            if fault and (fault.kind == "status" or (fault.kind == "error-event" and not streaming)):
+                await _refuse(flight, sink, fault.status, _message(fault), fault.headers)
+                return
+            try:
+                turn = self._turn(question)
+                events = list(question.api.events(turn))
+            except BadRequest as error:
+                await _refuse(flight, sink, 400, str(error), {})
+                return
+            if isinstance(sink, Response):
+                self._start(sink, _SSE if streaming else _JSON)
+            if streaming:
+                await self._stream(flight, sink, turn, events, fault)
+            else:
+                await self._send_whole(flight, sink, turn, events, fault)
+            if fault and fault.kind == "cut":
+                await sink.wire.hang_up(notify=False)
+            elif fault and fault.kind == "stall":
+                self._announce(f"stalled_call={flight.index}")
+                await asyncio.wait([sink.wire.ended])
+            elif streaming and isinstance(sink, Response):
+                await sink.send(b"", last=True)
+
+    def _turn(self, question: Question) -> Turn:
+        prompt = question.prompt
+        if prompt.previous is not None:
+            if not (earlier := self._conversations.get(prompt.previous)):
+                raise BadRequest(f"Previous response with id '{prompt.previous}' not found.")
+            messages, tools = earlier.messages + prompt.messages, earlier.tools | prompt.tools
+            prompt = msgspec.structs.replace(prompt, messages=messages, tools=tools)
+        turn = draw_turn(self._script, question.raw, prompt, silent=question.prewarm)
+        if question.api is openai_responses:
+            self._conversations[openai_responses.response_id(turn)] = prompt
+        return turn
+
+    def _start(self, response: Response, headers: dict[str, str]) -> None:
+        encoding, accepted = self._script.encoding, response.request.headers.get("accept-encoding", "")
+        response.start(200, headers, encoding if encoding and accepts(accepted, encoding) else None)
+
+    async def _stream(
+        self, flight: Flight, sink: Sink, turn: Turn, events: list[Event], fault: Fault | None
+    ) -> None:
+        api, over_http, flight.streamed = flight.question.api, isinstance(sink, Response), True
+        if fault:
+            del events[_fault_position(events, fault.after_deltas) :]
+            if fault.kind == "error-event":
+                events.append(api.error_event(turn, len(events), fault.status, _message(fault)))
+        if over_http:
+            await sink.send(b"")
+        clock, sent = asyncio.get_running_loop().time, 0
+        began = clock()
+        try:
+            for event in events:
+                # Even with no delay this lets concurrent streams interleave.
+                await asyncio.sleep(began + sent * self._script.delay_seconds - clock())
+                await sink.send(_server_sent(event, api.LINE_END) if over_http else _encode(event.data))
+                sent += 1
+        finally:
+            flight.reply = meaning(events[:sent])
+        sink.require()
+        if not fault or fault.kind == "error-event":
+            flight.outcome = "error" if fault else "success"
+
+    async def _send_whole(
+        self, flight: Flight, sink: Sink, turn: Turn, events: list[Event], fault: Fault | None
+    ) -> None:
+        body = _encode(flight.question.api.whole(turn, flight.question.request.target))
+        await asyncio.sleep(self._script.delay_seconds)
+        await sink.send(body[: len(body) // 2] if fault else body, last=not fault)
+        sink.require()
+        if not fault:
+            flight.reply, flight.outcome = meaning(events), "success"
+
+
+async def _refuse(flight: Flight, sink: Sink, status: int, message: str, headers: dict[str, str]) -> None:
+    if isinstance(sink, Response):
+        await sink.json(status, flight.question.api.error(status, message), headers)
+    else:
+        await _refuse_in_socket(sink, status, message, headers)
+    flight.outcome = "error"
+
+
+async def _refuse_in_socket(sink: Sink, status: int, message: str, headers: dict[str, str]) -> None:
+    await sink.send(_encode(openai_responses.socket_error(status, message, headers)))
+    sink.require()
+
+
+def _message(fault: Fault) -> str:
+    return fault.message or _PHRASES.get(fault.status, "Error")
+
+
+def _fault_position(events: Sequence[Event], after_deltas: int) -> int:
+    """How many events come before a fault. It always comes before the reply has finished."""
+    deltas = [index for index, event in enumerate(events) if event.is_delta]
+    if not deltas:
+        return next(index for index, event in enumerate(events) if event.finish_reason)
+    return deltas[:after_deltas][-1] + 1 if after_deltas else deltas[0]
+
+
+def _server_sent(event: Event, line_end: bytes) -> bytes:
+    name = b"event: " + event.name.encode() + line_end if event.name else b""
+    return name + b"data: " + _encode(event.data) + line_end + line_end

@@ -1,0 +1,191 @@
+"""The provider's process: listen, serve until a signal comes, and leave a whole ledger."""
+
+import asyncio
+import contextlib
+import errno
+import itertools
+import os
+import resource
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from typing import IO
+
+from tracerig.errors import InputError
+from tracerig.model.script import Script
+from tracerig.provider.certificates import Authority
+from tracerig.provider.connection import Connection
+from tracerig.provider.exchange import Service
+from tracerig.provider.launch import Upstream
+from tracerig.provider.owners import Address, Owners
+from tracerig.provider.scripted import Scripted
+from tracerig.provider.wire import Wire
+
+Announce = Callable[[str], None]
+_OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
+_DESCRIPTOR_WAIT_SECONDS = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    script: Script
+    ledger: Path | None = None
+    cert_dir: Path | None = None
+    net_pid: int | None = None
+    upstream: Upstream | None = None
+
+
+def listen(host: str, port: int) -> socket.socket:
+    address = "127.0.0.1" if host == "localhost" else host
+    _require_loopback(address)
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        return socket.create_server((address, port), family=family, backlog=socket.SOMAXCONN)
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {host} port {port}: {os.strerror(error.errno or 0)}.",
+            "Choose another --bind-port, or 0 for a free one.",
+        ) from error
+
+
+def adopt(fd: int) -> socket.socket:
+    """A listening socket that was inherited."""
+    try:
+        listener = socket.socket(fileno=fd)
+        listening = listener.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+    except (OSError, ValueError):
+        listening = 0
+    if not listening or listener.family not in (socket.AF_INET, socket.AF_INET6):
+        raise InputError(f"descriptor {fd} is not a listening TCP socket.", "Check --listen-fd.")
+    _require_loopback(listener.getsockname()[0])
+    return listener
+
+
+def serve(listener: socket.socket, settings: Settings, announce: Announce) -> None:
+    """Run until SIGTERM or SIGINT. `announce` gets key=value lines, the first four when all is ready."""
+    if settings.net_pid is not None and not Path(f"/proc/{settings.net_pid}").exists():
+        raise InputError(f"there is no process {settings.net_pid}.", "Check --net-pid.")
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with listener:
+        asyncio.run(_run(listener, settings, announce))
+
+
+def _require_loopback(address: str) -> None:
+    with contextlib.suppress(ValueError):
+        if ip_address(address).is_loopback:
+            return
+    raise InputError(
+        f"'{address}' is not a loopback address, and the provider answers anyone who can reach it.",
+        "Use 127.0.0.1 or ::1.",
+    )
+
+
+async def _run(listener: socket.socket, settings: Settings, announce: Announce) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    host, port = listener.getsockname()[:2]
+    async with contextlib.AsyncExitStack() as stack:
+        service: Service = Scripted(settings.script, announce)
+        authority = Authority(settings.script, host)
+        folder = settings.cert_dir or Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="tracerig-"))
+        )
+        try:
+            ca_file, ca_dir = authority.publish(folder.absolute())
+            ledger = stack.enter_context(_open_ledger(settings.ledger)) if settings.ledger else None
+        except OSError as error:
+            raise InputError(
+                f"cannot write {error.filename}: {error.strerror}.", "Check the path."
+            ) from error
+        server = _Server(listener, settings, service, authority, ledger, stop)
+        where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        announce(
+            f"tls_base_url=https://{where}\nca_file={ca_file}\nca_dir={ca_dir}\nproxy_base_url=http://{where}"
+        )
+        await server.run()
+
+
+def _open_ledger(path: Path) -> IO[bytes]:
+    # It holds prompts, so it is for its owner alone.
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+class _Server:
+    def __init__(
+        self,
+        listener: socket.socket,
+        settings: Settings,
+        service: Service,
+        authority: Authority,
+        ledger: IO[bytes] | None,
+        stop: asyncio.Event,
+    ) -> None:
+        self._listener = listener
+        self._write_bytes = settings.script.write_bytes
+        self._service = service
+        self._authority = authority
+        self._ledger = ledger
+        self._stop = stop
+        self._owners = Owners(settings.net_pid or os.getpid())
+        self._numbers = itertools.count()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+
+    async def run(self) -> None:
+        self._listener.setblocking(False)
+        self._watch_listener()
+        await self._stop.wait()
+        self._accept()
+        asyncio.get_running_loop().remove_reader(self._listener)
+        # A task that is cancelled before its first step would not write its connection down.
+        await asyncio.sleep(0)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._failure:
+            raise self._failure
+
+    def _watch_listener(self) -> None:
+        if not self._stop.is_set():
+            asyncio.get_running_loop().add_reader(self._listener, self._accept)
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                sock, address = self._listener.accept()
+            except OSError as error:
+                if error.errno in _OUT_OF_DESCRIPTORS:
+                    asyncio.get_running_loop().remove_reader(self._listener)
+                    asyncio.get_running_loop().call_later(_DESCRIPTOR_WAIT_SECONDS, self._watch_listener)
+                return
+            task = asyncio.create_task(self._serve(sock, address[:2]))
+            self._tasks.add(task)
+            task.add_done_callback(self._finished)
+
+    async def _serve(self, sock: socket.socket, client: Address) -> None:
+        wire = Wire(sock, self._write_bytes)
+        number = next(self._numbers)
+        connection = Connection(number, sock, client, wire, self._service, self._owners)
+        try:
+            await connection.serve(self._authority)
+        finally:
+            wire.close()
+            if self._ledger:
+                self._ledger.write(connection.ledger_line())
+                self._ledger.flush()
+            if wire.error:
+                print(f"connection {number}: {wire.error}", file=sys.stderr)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        # A ledger that may be wrong must not pass for the truth, so a fault of our own ends the process.
+        if not task.cancelled() and task.exception():
+            self._failure = self._failure or task.exception()
+            self._stop.set()

@@ -1,0 +1,93 @@
+"""The Responses API over a WebSocket, with permessage-deflate where the client offers it."""
+
+import asyncio
+import contextlib
+
+from wsproto import ConnectionState, ConnectionType, WSConnection, events
+from wsproto.extensions import PerMessageDeflate
+from wsproto.utilities import RemoteProtocolError
+
+from tracerig.provider.apis import openai_responses
+from tracerig.provider.exchange import Host, Request, Response, Sink
+from tracerig.provider.wire import Wire
+
+_EXTENDED_LENGTH_BYTES = {126: 2, 127: 8}
+_MASK_BYTES = 4
+
+
+def is_upgrade(request: Request) -> bool:
+    return request.headers.get("upgrade", "").lower() == "websocket" and openai_responses.matches(
+        request.path
+    )
+
+
+class _Sink(Sink):
+    """Each `send` is one text message."""
+
+    def __init__(self, response: Response, socket: WSConnection) -> None:
+        super().__init__(response.wire, response.calls)
+        self._socket = socket
+
+    async def _write(self, data: bytes, last: bool) -> int:
+        self.wire.write(self._socket.send(events.TextMessage(data.decode())))
+        return len(self.wire.sent)
+
+
+async def serve(host: Host, response: Response) -> None:
+    wire, upgrade = host.wire, response.request
+    socket = WSConnection(ConnectionType.SERVER)
+    try:
+        headers = [
+            (name.encode("latin-1"), value.encode("latin-1")) for name, value in upgrade.headers.items()
+        ]
+        socket.initiate_upgrade_connection(headers, upgrade.target.encode())
+    except RemoteProtocolError as error:
+        await response.json(400, openai_responses.error(400, f"Bad WebSocket handshake: {error}."))
+        return
+    next(socket.events())
+    wire.write(socket.send(events.AcceptConnection(extensions=[PerMessageDeflate()])))
+    wire.sent_required, response.status = len(wire.sent), 101
+    messages: asyncio.Queue[bytes] = asyncio.Queue()
+
+    async def answer_in_turn() -> None:
+        with contextlib.suppress(ConnectionError):
+            while True:
+                await host.service.answer_message(upgrade, await messages.get(), _Sink(response, socket))
+
+    # Reading goes on during a reply, so that a ping or a close is answered at once.
+    async with asyncio.TaskGroup() as tasks:
+        answering = tasks.create_task(answer_in_turn())
+        await _read_messages(wire, socket, messages)
+        answering.cancel()
+
+
+async def _read_messages(wire: Wire, socket: WSConnection, messages: asyncio.Queue[bytes]) -> None:
+    parts: list[bytes] = []
+    while frame := await _read_frame(wire):
+        socket.receive_data(frame)
+        for event in socket.events():
+            match event:
+                case events.Message():
+                    parts.append(event.data.encode() if isinstance(event.data, str) else event.data)
+                    if event.message_finished:
+                        wire.end_of_request()
+                        messages.put_nowait(b"".join(parts))
+                        parts.clear()
+                case events.Ping():
+                    wire.write(socket.send(event.response()))
+                case events.CloseConnection():
+                    if socket.state is ConnectionState.OPEN:
+                        wire.error = f"bad WebSocket frame: {event.reason}"
+                    wire.write(socket.send(event.response()))
+                    return
+
+
+async def _read_frame(wire: Wire) -> bytes:
+    """One frame, which gives the offset at which a message ends. Empty at the end of the stream."""
+    if not (head := await wire.read(2)):
+        return b""
+    length, mask_bytes = head[1] & 0x7F, _MASK_BYTES if head[1] & 0x80 else 0
+    if extra := _EXTENDED_LENGTH_BYTES.get(length):
+        head += await wire.read(extra)
+        length = int.from_bytes(head[2:])
+    return head + await wire.read(mask_bytes + length)

@@ -1,0 +1,92 @@
+"""Gemini's generateContent and streamGenerateContent."""
+
+import re
+from typing import Any
+
+from tracerig.model.llm import Message, Usage
+from tracerig.recorder.decode.apis.base import (
+    REASONING,
+    TEXT,
+    TOOL,
+    Dialect,
+    Part,
+    system_prompt,
+    total,
+    turn,
+)
+from tracerig.recorder.decode.jsonvalue import Object, as_json, as_object, as_objects, as_text
+
+
+class Gemini(Dialect):
+    api = "gemini"
+    path = certain_path = re.compile(r"/(?P<model>[^/:]+):(?:streamG|g)enerateContent$")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._text = Part(TEXT)
+        self._reasoning = Part(REASONING)
+        self._tools: list[Part] = []
+
+    @staticmethod
+    def is_request(body: Object) -> bool:
+        return True
+
+    @staticmethod
+    def messages(body: Object) -> list[Message]:
+        messages = system_prompt(_parts(_either(body, "systemInstruction", "system_instruction")))
+        for content in _repeated(body.get("contents")):
+            parts = _parts(content)
+            responses = (_either(part, "functionResponse", "function_response") for part in parts)
+            results = [as_json(response.get("response")) for response in responses if response]
+            messages += turn("assistant" if content.get("role") == "model" else "user", parts, results)
+        return messages
+
+    def read_event(self, event: Object) -> None:
+        self.read_error(event)
+        self.identify(event.get("modelVersion"), event.get("responseId"))
+        counts = as_object(event.get("usageMetadata"))
+        # promptTokenCount includes cached input, but candidatesTokenCount leaves thoughts out.
+        usage = Usage(
+            total(counts, "promptTokenCount", "toolUsePromptTokenCount"),
+            total(counts, "candidatesTokenCount", "thoughtsTokenCount"),
+        )
+        if usage != Usage():
+            self.usage = usage
+        self._finish(as_object(event.get("promptFeedback")).get("blockReason"))
+        for candidate in as_objects(event.get("candidates")):
+            if not candidate.get("index"):
+                self._finish(candidate.get("finishReason"))
+                for part in _parts(as_object(candidate.get("content"))):
+                    self._read_part(part)
+
+    def read_whole(self, body: Object) -> None:
+        self.read_event(body)
+        self.finished |= "candidates" in body
+
+    def content(self) -> list[Part]:
+        return [self._text, self._reasoning, *self._tools]
+
+    def _finish(self, reason: Any) -> None:
+        if as_text(reason):
+            self.finish_reason = reason
+            self.finished = True
+
+    def _read_part(self, part: Object) -> None:
+        (self._reasoning if part.get("thought") else self._text).add(part.get("text"))
+        if call := as_object(part.get("functionCall")):
+            arguments = as_json(call.get("args") or {})
+            self._tools.append(Part(TOOL, arguments, call_id=call.get("id"), name=call.get("name")))
+
+
+def _repeated(value: Any) -> list[Object]:
+    """The API takes a single object where a list is due."""
+    return [value] if isinstance(value, dict) else as_objects(value)
+
+
+def _either(holder: Object, camel_case: str, snake_case: str) -> Object:
+    """A request may spell a name both ways."""
+    return as_object(holder.get(camel_case) or holder.get(snake_case))
+
+
+def _parts(content: Object) -> list[Object]:
+    return _repeated(content.get("parts"))

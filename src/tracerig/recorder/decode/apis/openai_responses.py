@@ -1,0 +1,140 @@
+"""OpenAI Responses, over HTTP and over WebSocket."""
+
+import re
+
+from tracerig.model.llm import Message, Usage
+from tracerig.recorder.decode.apis.base import (
+    OTHER,
+    REASONING,
+    TEXT,
+    TOOL,
+    Dialect,
+    Part,
+    message_of,
+    system_prompt,
+    text_of,
+    total,
+)
+from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
+
+_DELTAS = {
+    "response.output_text.delta": TEXT,
+    "response.reasoning_text.delta": REASONING,
+    "response.reasoning_summary_text.delta": REASONING,
+    "response.function_call_arguments.delta": TOOL,
+    "response.custom_tool_call_input.delta": TOOL,
+}
+# `response.incomplete` is a reply that met its token limit or a filter: the call itself ran to its end.
+_TERMINAL = {"response.completed", "response.incomplete", "response.failed"}
+
+
+class OpenAiResponses(Dialect):
+    api = "openai-responses"
+    path = re.compile(r"/responses$")
+    certain_path = re.compile(r"/(?:v1|openai|codex)/responses$")
+    websocket_request = "response.create"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: list[Part] = []
+        # Positions in `_items` of the items that are not done, by output index and by id.
+        self._open: dict[int | str, int] = {}
+        self._last_is_open = False
+
+    @staticmethod
+    def is_request(body: Object) -> bool:
+        return "model" in body or "previous_response_id" in body or "id" in as_object(body.get("prompt"))
+
+    @staticmethod
+    def is_prewarm(body: Object) -> bool:
+        return body.get("generate") is False
+
+    @staticmethod
+    def messages(body: Object) -> list[Message]:
+        messages = system_prompt(body.get("instructions"))
+        if isinstance(body.get("input"), str):
+            messages.append(Message("user", body["input"]))
+        for item in as_objects(body.get("input")):
+            if "role" in item and "content" in item:
+                messages.append(message_of(item["role"], item["content"]))
+            elif as_text(item.get("type")).endswith("_call_output"):
+                messages.append(message_of("tool", item.get("output")))
+        return messages
+
+    def read_event(self, event: Object) -> None:
+        name = as_text(event.get("type"))
+        if kind := _DELTAS.get(name):
+            self._items[self._position(event, event.get("item_id"), kind)].add(event.get("delta"))
+        elif name in ("response.output_item.added", "response.output_item.done"):
+            self._read_item(event, done=name.endswith("done"))
+        elif name == "error":
+            self.read_error(event if event.get("error") else {"error": event})
+        else:
+            self.read_error(event)
+            self._read_response(as_object(event.get("response")), final=name in _TERMINAL, ending=name)
+
+    def read_whole(self, body: Object) -> None:
+        self._read_response(body, final=isinstance(body.get("output"), list), ending="")
+
+    def content(self) -> list[Part]:
+        return self._items
+
+    def _read_response(self, response: Object, *, final: bool, ending: str) -> None:
+        self.read_error(response)
+        self.identify(response.get("model"), response.get("id"))
+        if not final:
+            return
+        self.finished = True
+        status = as_text(response.get("status")) or ending.removeprefix("response.")
+        if status == "failed":
+            self.error = self.error or "the response failed"
+        reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
+        self.finish_reason = reason or status or None
+        usage = as_object(response.get("usage"))
+        self.usage = Usage(total(usage, "input_tokens"), total(usage, "output_tokens"))
+        # Some services leave `output` empty here, having sent each item already.
+        if output := as_objects(response.get("output")):
+            self._items = [_item(item) for item in output]
+            self._open, self._last_is_open = {}, False
+
+    def _read_item(self, event: Object, *, done: bool) -> None:
+        item = as_object(event.get("item"))
+        part = _item(item)
+        if not done:
+            self._last_is_open = False
+        position = self._position(event, item.get("id"), part.kind)
+        part.pieces = part.pieces or self._items[position].pieces
+        self._items[position] = part
+        if done:
+            for key in _keys(event, item.get("id")):
+                del self._open[key]
+            self._last_is_open &= position != len(self._items) - 1
+
+    def _position(self, event: Object, item_id: object, kind: str) -> int:
+        """The item that an event is about. One that names no known item continues the last, if it can."""
+        keys = _keys(event, item_id)
+        position = next((self._open[key] for key in keys if key in self._open), None)
+        if position is None:
+            if not (self._last_is_open and self._items[-1].kind == kind):
+                self._items.append(Part(kind))
+                self._last_is_open = True
+            position = len(self._items) - 1
+        for key in keys:
+            self._open[key] = position
+        return position
+
+
+def _keys(event: Object, item_id: object) -> list[int | str]:
+    return [key for key in (as_text(item_id) or None, as_count(event.get("output_index"))) if key is not None]
+
+
+def _item(item: Object) -> Part:
+    match item.get("type"):
+        case "message":
+            return Part(TEXT, text_of(item.get("content")))
+        case "reasoning":
+            return Part(REASONING, text_of(item.get("summary")) + text_of(item.get("content")))
+        case "function_call" | "custom_tool_call":
+            arguments = as_json(item.get("arguments", item.get("input")))
+            return Part(TOOL, arguments, call_id=item.get("call_id"), name=item.get("name"))
+    return Part(OTHER)

@@ -1,0 +1,43 @@
+"""What the layers of one connection share."""
+
+from itertools import count
+from typing import Final
+
+from tracerig.model.evidence import Direction
+from tracerig.recorder.decode.events import Diagnostic, Event
+
+OUTBOUND: Final = "outbound"
+INBOUND: Final = "inbound"
+
+CLOSED = "the connection closed"
+NO_REQUEST = "a response came with no request"
+
+
+class Layer:
+    """Reads one protocol. This base ignores everything, which suits a stream that is not HTTP."""
+
+    def feed(self, direction: Direction, data: bytes) -> None:
+        pass
+
+    def lose(self, direction: Direction, size: int | None) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class Context:
+    def __init__(self) -> None:
+        # A layer hands the connection over by putting its successor here.
+        self.layer = Layer()
+        self.now = 0
+        self.events: list[Event] = []
+        self.exchanges = count(1)
+        self.calls = count(1)
+
+    def diagnose(self, message: str) -> None:
+        self.events.append(Diagnostic(message=message, time_ns=self.now))
+
+
+def lost(direction: Direction, size: int | None) -> str:
+    return f"{'some' if size is None else size} {direction} bytes were lost"

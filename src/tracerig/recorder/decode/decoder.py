@@ -1,0 +1,45 @@
+"""The entry point."""
+
+from tracerig.model.evidence import Direction
+from tracerig.recorder.decode.context import Context, Layer
+from tracerig.recorder.decode.detect import Detector
+from tracerig.recorder.decode.events import Event
+from tracerig.recorder.decode.limits import KIB
+
+# Layers get this much at a time, so that a limit is noticed before much more is buffered.
+_PIECE = 64 * KIB
+
+
+class Decoder:
+    """Decodes one connection, whose client writes the outbound bytes.
+
+    Each method returns the events that it brought about. None raises, whatever the bytes.
+    """
+
+    def __init__(self) -> None:
+        self._context = Context()
+        self._context.layer = Detector(self._context)
+
+    def feed(self, direction: Direction, data: bytes, time_ns: int) -> list[Event]:
+        self._context.now = time_ns
+        for start in range(0, len(data), _PIECE):
+            self._context.layer.feed(direction, data[start : start + _PIECE])
+        return self._take_events()
+
+    def lose(self, direction: Direction, size: int | None, time_ns: int) -> list[Event]:
+        """Note that `size` bytes, or an unknown number, are missing at this point."""
+        self._context.now = time_ns
+        if size != 0:
+            self._context.layer.lose(direction, size)
+        return self._take_events()
+
+    def close(self, time_ns: int) -> list[Event]:
+        """End every open message and call. Later input is ignored."""
+        self._context.now = time_ns
+        self._context.layer.close()
+        self._context.layer = Layer()
+        return self._take_events()
+
+    def _take_events(self) -> list[Event]:
+        events, self._context.events = self._context.events, []
+        return events

@@ -1,0 +1,99 @@
+"""A request and its response. HTTP/1 and HTTP/2 both drive this, and it emits their events in order."""
+
+from tracerig.recorder.decode.context import Context
+from tracerig.recorder.decode.events import Headers, HttpRequest, HttpResponse, Protocol
+from tracerig.recorder.decode.http_call import HttpCall
+from tracerig.recorder.decode.message import Message
+
+
+class Exchange:
+    def __init__(
+        self,
+        context: Context,
+        protocol: Protocol,
+        start_ns: int,
+        *,
+        method: str | None = None,
+        path: str | None = None,
+        authority: str | None = None,
+        headers: Headers = (),
+        stream_id: int | None = None,
+    ) -> None:
+        self._context = context
+        self.number = next(context.exchanges)
+        self.method = method
+        self.path = path
+        self.stream_id = stream_id
+        self._authority = authority
+        self.request = Message(context, self, protocol, headers, start_ns)
+        self.response: Message | None = None
+        self._status: int | None = None
+        self._call = HttpCall.for_request(context, self.number, method, path)
+
+    @classmethod
+    def unknown(cls, context: Context, protocol: Protocol, stream_id: int | None = None) -> "Exchange":
+        """The exchange of a response whose request was never seen."""
+        exchange = cls(context, protocol, context.now, stream_id=stream_id)
+        exchange.request.abandon("the request was not captured")
+        return exchange
+
+    @property
+    def done(self) -> bool:
+        return self.request.ended and self.response is not None and self.response.ended
+
+    def respond(self, protocol: Protocol, status: int | None, headers: Headers, start_ns: int) -> Message:
+        self._status = status
+        self.response = Message(self._context, self, protocol, headers, start_ns)
+        return self.response
+
+    def abort(self, reason: str) -> None:
+        """End whatever is open. Call it once, and drop the exchange."""
+        self.request.end(reason)
+        if self.response is not None:
+            self.response.end(reason)
+        elif self._call:
+            self._call.end_unanswered(reason)
+
+    def on_data(self, message: Message, data: bytes) -> None:
+        if self._call is None:
+            return
+        if message is self.request:
+            self._call.request_data(data)
+        else:
+            self._call.response_data(data)
+
+    def on_damage(self, message: Message, *, reported: bool) -> None:
+        # A download that cannot be inflated hides no call, so its own `problem` is enough.
+        if self._call and not reported:
+            self._context.diagnose(message.damage)
+
+    def on_end(self, message: Message) -> None:
+        if message is self.request:
+            self._report_request()
+        # A server may answer before the request has ended. Its events then wait.
+        if self.response is not None and self.done:
+            self._report_response(self.response)
+
+    def _report_request(self) -> None:
+        self._context.events.append(
+            HttpRequest(
+                exchange=self.number,
+                stream_id=None if self.request.protocol != "h2" else self.stream_id,
+                method=self.method,
+                path=self.path,
+                authority=self._authority,
+                **self.request.describe(),
+            )
+        )
+        if self._call and not self._call.start(self.request):
+            self._call = None
+
+    def _report_response(self, response: Message) -> None:
+        self._context.events.append(
+            HttpResponse(
+                exchange=self.number, stream_id=self.stream_id, status=self._status, **response.describe()
+            )
+        )
+        if self._call:
+            self._call.end(self.request, response, self._status)
+            self._call = None

@@ -1,0 +1,70 @@
+"""The body of a call's HTTP response: an event stream, one JSON object, or a JSON array of events."""
+
+from codecs import BOM_UTF8
+from contextlib import suppress
+
+from tracerig.recorder.decode import jsonvalue
+from tracerig.recorder.decode.apis import Dialect
+from tracerig.recorder.decode.jsonvalue import NotJson, as_object, as_objects
+from tracerig.recorder.decode.sse import EventStream
+
+_PADDING = BOM_UTF8 + b" \t\r\n"
+
+
+class ReplyBody:
+    """Passes a body to a dialect. Raises Unreadable.
+
+    The first byte tells the format, since gateways drop or mislabel the content type.
+    """
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._stream: EventStream | None = None
+        self._document = bytearray()
+        # Whether any event came, in a stream or an array.
+        self.streamed = False
+
+    def feed(self, data: bytes) -> None:
+        if self._stream is None and not self._document:
+            data = data.lstrip(_PADDING)
+            if data and data[0] not in b"{[":
+                self._stream = EventStream()
+        if self._stream is None:
+            self._document += data
+            return
+        for name, payload in self._stream.feed(data):
+            self._read_event(name, payload)
+
+    def end(self) -> None:
+        """Read what is left. JSON that stops short is no fault of the capture: the reply is unfinished."""
+        with suppress(NotJson):
+            if self._stream is not None:
+                for name, payload in self._stream.flush():
+                    self._read_event(name, payload)
+            elif self._document.startswith(b"["):
+                self._read_array()
+            elif self._document:
+                self._dialect.read_whole(as_object(jsonvalue.parse(self._document)))
+
+    def _read_array(self) -> None:
+        try:
+            events = jsonvalue.parse(self._document)
+        except NotJson:
+            events = list(jsonvalue.leading_elements(self._document))
+        for event in as_objects(events):
+            self.streamed = True
+            self._dialect.read_event(event)
+
+    def _read_event(self, name: bytes, payload: bytearray) -> None:
+        self.streamed = True
+        dialect = self._dialect
+        payload = payload.lstrip()
+        if payload.startswith(b"{"):
+            event = as_object(jsonvalue.parse(payload))
+            if name and "type" not in event:
+                event["type"] = name.decode(errors="replace")
+            dialect.read_event(event)
+        elif payload.startswith(b"[DONE]"):
+            dialect.finished = True
+        if name == b"error":
+            dialect.error = dialect.error or payload.decode(errors="replace") or "an error event"

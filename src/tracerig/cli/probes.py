@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     found = survey(args.binary)
     plans = [
-        plan
+        _settled(plan)
         for plan in found.plans
         if args.provider in ("auto", plan.library) and args.source in ("auto", plan.source)
     ]
@@ -46,6 +46,13 @@ def run(args: argparse.Namespace) -> int:
     if not plans:
         print(f"tracerig: {_why_none(found, args)}", file=sys.stderr)
     return 0 if plans else 1
+
+
+def _settled(plan: Plan) -> Plan:
+    """Once a run has settled both directions, leave out the candidates for cipher suites not yet seen."""
+    points = tuple(point for point in plan.points if point.direction != "unknown")
+    is_settled = {"outbound", "inbound"} <= {point.direction for point in points}
+    return msgspec.structs.replace(plan, points=points) if is_settled else plan
 
 
 def _print_plan(plan: Plan) -> None:

@@ -8,9 +8,10 @@ import zlib
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tracerig import paths
-from tracerig.recorder.probes.plan import Plan, UnreadableBinary
+from tracerig.recorder.probes.plan import Plan, Point, UnreadableBinary
 
 Plans = tuple[Plan, ...]
 
@@ -38,7 +39,19 @@ def plans_for(file: str | os.PathLike[str]) -> Plans:
         return ()
     # One file can have several names, so the name is no part of what is cached.
     path = os.path.realpath(file)
-    return tuple(msgspec.structs.replace(plan, path=path) for plan in plans)
+    return tuple(replace(plan, path=path) for plan in plans)
+
+
+def remember(plan: Plan, settled: Point) -> None:
+    """Keep a point that a run has settled, beside those that other runs settled meanwhile."""
+
+    def update(known: Plan) -> Plan:
+        points = (settled if point.offset == settled.offset else point for point in known.points)
+        return replace(known, points=tuple(points))
+
+    if plans := _load(plan.identity) or _known.get(plan.identity):
+        _known[plan.identity] = tuple(map(update, plans))
+        _store(plan.identity, _known[plan.identity])
 
 
 def _identity(status: os.stat_result) -> str:
@@ -55,7 +68,8 @@ def _load_or_find(file: str | os.PathLike[str]) -> Plans:
         if plans is None:
             from tracerig.recorder.probes.finders import find_plans
 
-            plans = find_plans(opened, os.path.realpath(file))
+            found = find_plans(opened, os.path.realpath(file))
+            plans = tuple(replace(plan, identity=identity) for plan in found)
             if plans or status.st_size >= _WORTH_STORING:
                 _store(identity, plans)
     _known[identity] = plans

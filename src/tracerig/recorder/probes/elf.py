@@ -25,7 +25,7 @@ _WORD = struct.Struct("<Q")
 _X86_64 = (2, 1, 62)  # 64-bit, little-endian, EM_X86_64
 _ET_EXEC = 2
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_EH_FRAME = 1, 2, 3, 0x6474E550
-_PF_X = 1
+_PF_X, _PF_W = 1, 2
 _SHT_SYMTAB, _SHT_DYNSYM = 2, 11
 _STT_FUNC = 2
 _R_RELATIVE = 8
@@ -138,19 +138,24 @@ class Elf:
     def contains(self, needle: bytes) -> bool:
         return next(self.search(needle), None) is not None
 
-    def pointers_to(self, target: int) -> Iterator[int]:
-        """Where the loaded file holds a pointer: in a relocation's addend, in place, or both."""
-        needle = _WORD.pack(target)
+    def pointers_to(self, target: int, count: int = 1) -> Iterator[int]:
+        """The places that point into `count` bytes, through a relocation's addend or by their own value."""
+        wanted = range(target, target + count)
         table = self._table(_DT_RELA, _DT_RELASZ)
+        # In a program that can move, the loader writes every pointer.
+        holders = [segment for segment in self._constants if self.fixed or segment.flags & _PF_W]
         found = set()
-        for at in self.occurrences(needle, range(table.start + 16, table.stop, table.step)):
-            place, kind, _, _ = _RELOCATION.unpack_from(self.data, at - 16)
-            if kind == _R_RELATIVE:
-                found.add(place)
-                yield place
-        for place in self.search(needle):
-            if place % 8 == 0 and place not in found and not table.start <= self.offset(place) < table.stop:
-                yield place
+        # Search for all of a pointer but its lowest byte.
+        for page in range(target >> 8, (wanted[-1] >> 8) + 1):
+            needle = _WORD.pack(page)[:7]
+            for at in self.occurrences(needle, range(table.start + 17, table.stop, table.step)):
+                place, kind, _, addend = _RELOCATION.unpack_from(self.data, at - 17)
+                if kind == _R_RELATIVE and addend in wanted:
+                    found.add(place)
+                    yield place
+            for place in (address - 1 for address in self.search(needle, holders) if address % 8 == 1):
+                if place not in found and self.word(place) in wanted:
+                    yield place
 
     def pointer_at(self, place: int) -> int:
         """The address that the loader leaves at a place, if it lies in this file."""
@@ -159,10 +164,14 @@ class Elf:
                 _, _, symbol, addend = _RELOCATION.unpack_from(self.data, at)
                 entry = self.offset(self._tag(_DT_SYMTAB)) + symbol * _SYMBOL.size
                 return int(_SYMBOL.unpack_from(self.data, entry)[3] + addend)
+        return self.word(place)
+
+    def word(self, place: int) -> int:
+        """The 64-bit number at a place, or 0 where the file has nothing, as in .bss."""
         try:
             return int.from_bytes(self.read(place, 8), "little")
         except Unmapped:
-            return 0  # .bss
+            return 0
 
     def function(self, name: str) -> Function | None:
         """A function that this file defines, and does not merely import."""

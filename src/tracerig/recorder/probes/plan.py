@@ -19,7 +19,7 @@ Convention = Literal[
     "nspr",  # as returns-int, but files, pipes and plain sockets pass here too
     "go",  # a method of *tls.Conn in Go's register ABI
     "close",  # f(connection): the object's address may now be reused
-    "candidate",  # not known yet; settled by watching it during the run
+    "candidate",  # left to a watcher, which settles its direction during the run
 ]
 
 
@@ -48,3 +48,5 @@ class Plan(Struct, frozen=True, kw_only=True):
     source: PlanSource
     path: str
     points: tuple[Point, ...]
+    # The file's key in the cache, under which a settled point is kept.
+    identity: str = ""

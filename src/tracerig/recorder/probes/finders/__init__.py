@@ -12,6 +12,7 @@ _STRIPPED: tuple[tuple[Library, str, bytes], ...] = (
     ("go", "golang", b"crypto/tls.(*Conn).Write\0"),
     ("boringssl", "boringssl", b"ssl_lib.cc\0"),
     ("openssl", "openssl", b"ssl_write_internal\0"),
+    ("rustls", "rustls", b"/tls13.rs"),
 )
 
 

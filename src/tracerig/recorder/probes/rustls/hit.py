@@ -1,0 +1,29 @@
+"""What a watcher needs of the capture engine, which imports this package and not the reverse."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from tracerig.model.evidence import Direction
+from tracerig.recorder.probes.plan import Point
+
+
+class Hit(Protocol):
+    """A thread that is stopped at a point's entry, or on its return."""
+
+    @property
+    def point(self) -> Point: ...
+
+    @property
+    def registers(self) -> Any: ...
+
+    def read(self, address: int, size: int) -> bytes: ...
+
+    def on_return(self, callback: Callable[["Hit"], None]) -> None: ...
+
+    def emit(self, connection: int, direction: Direction, data: bytes, symbol: str) -> None: ...
+
+    def close(self, connection: int) -> None: ...
+
+    def degrade(self, message: str) -> None: ...
+
+    def retire(self, point: Point) -> None: ...

@@ -2,6 +2,7 @@
 
 from tracerig.process.environment import clean_environment
 from tracerig.process.network import Network
+from tracerig.process.output import Completed, complete, tail
 from tracerig.process.tree import Tree, aborting, wait_any
 
-__all__ = ["Network", "Tree", "aborting", "clean_environment", "wait_any"]
+__all__ = ["Completed", "Network", "Tree", "aborting", "clean_environment", "complete", "tail", "wait_any"]

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,15 @@ def corpus():
     if not folder:
         pytest.skip("set TRACERIG_CORPUS to the folder of recorded exchanges")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, from PATH."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("install Chromium to test the pages")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])

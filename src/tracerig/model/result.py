@@ -1,12 +1,14 @@
 """Verdicts, as results.json holds them."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Level = Literal["bytes", "http", "llm", "graph", "otel", "process", "secrets", "isolation"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 Verdict = Literal["pass", "fail", "unsupported", "skipped", "error"]
+# Controlled: the library under the probes is a stand-in made for the test.
+Coverage = Literal["real", "controlled"]
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -25,3 +27,66 @@ class Check(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verdict: Verdict
     detail: str
     difference: Difference | None = None
+
+
+class KnownFailure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A tracer's own admission. Exactly these levels must fail, or the run does."""
+
+    levels: Annotated[tuple[Level, ...], Meta(min_length=1)]
+    reason: Annotated[str, Meta(min_length=1)]
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    name: str
+    coverage: Coverage
+    seconds: float
+    verdict: Verdict
+    checks: tuple[Check, ...]
+    detail: str = ""
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """One case under one tracer. Each check stands for all the runs: the worst of them."""
+
+    case: str
+    tracer: str
+    seconds: float
+    verdict: Verdict
+    checks: tuple[Check, ...]
+    # Why it did not pass, with the step that mends a skip or an error.
+    detail: str = ""
+    description: str = ""
+    runs: tuple[RunResult, ...] = ()
+    # The reason from the tracer's file, when it fails just as that file says it does.
+    known_failure: str | None = None
+    # "namespace", or "proxy-variables" where the kernel refused one; then a note says why.
+    network: str | None = None
+    notes: tuple[str, ...] = ()
+    seed: int | None = None
+    sabotage: str | None = None
+    tracer_version: str = ""
+    # Of the workloads, by recipe.
+    versions: dict[str, str] = {}
+    # The command that repeats this result.
+    repeat: str = ""
+
+
+class Results(Struct, frozen=True, kw_only=True):
+    version: Literal[1]
+    results: tuple[Result, ...]
+    machine: str = ""
+    tracerig: str = ""
+    # ISO 8601, in UTC.
+    finished: str = ""
+    # True when Ctrl-C ended the run, so that cases are missing.
+    interrupted: bool = False
+    # Whether a skip counts as a failure.
+    strict: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        verdicts = {result.verdict for result in self.results if result.known_failure is None}
+        if "error" in verdicts:
+            return 2
+        failed = "fail" in verdicts or (self.strict and "skipped" in verdicts)
+        return 1 if failed or self.interrupted or "pass" not in verdicts else 0

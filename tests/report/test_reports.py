@@ -1,0 +1,108 @@
+import json
+import re
+from xml.etree import ElementTree
+
+import msgspec
+import pytest
+
+from tests.suite.helpers import results, tracerig
+from tracerig.model.result import Check, Difference, Result
+from tracerig.report import summarise, write_reports
+from tracerig.report.terminal import render
+
+HOSTILE = "<script>document.title='owned'</script>]]>\x1b[2J\x00\n```\n| [red]x[/red] <img src=x>"
+
+
+def result(case="one", tracer="builtin", verdict="pass", **more):
+    checks = (Check(name="bytes", verdict=verdict, detail="compared"),)
+    return Result(case=case, tracer=tracer, seconds=1, verdict=verdict, **{"checks": checks, **more})
+
+
+def hostile():
+    difference = Difference(
+        where="outbound", expected="same LEDGER", seen=f"same {HOSTILE}", offset=105, column=5
+    )
+    check = Check(name="bytes", verdict="fail", detail=HOSTILE, difference=difference)
+    run = {
+        "name": "main",
+        "coverage": "real",
+        "seconds": 1,
+        "verdict": "fail",
+        "checks": [msgspec.to_builtins(check)],
+    }
+    plain = result(
+        verdict="fail", checks=(check,), detail=HOSTILE, description=HOSTILE, repeat="tracerig check one"
+    )
+    return msgspec.convert(msgspec.to_builtins(plain) | {"runs": [run], "tracer_version": HOSTILE}, Result)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "strict", "code"),
+    [
+        (["pass", "skipped", "unsupported"], False, 0),
+        (["pass", "skipped"], True, 1),
+        (["pass", "fail"], False, 1),
+        (["skipped", "unsupported"], False, 1),
+        ([], False, 1),
+        (["pass", "fail", "error"], False, 2),
+    ],
+)
+def test_exit_codes(verdicts, strict, code):
+    assert summarise([result(verdict=verdict) for verdict in verdicts], strict=strict).exit_code == code
+
+
+def test_a_known_failure_neither_fails_nor_passes_a_run():
+    known = result(verdict="fail", known_failure="it drops large bodies")
+    assert (summarise([known, result()]).exit_code, summarise([known]).exit_code) == (0, 1)
+
+
+def test_captured_text_stays_text_in_xml_markdown_and_the_terminal(tmp_path):
+    write_reports(summarise([hostile()]), tmp_path)
+    failure = ElementTree.parse(tmp_path / "junit.xml").find(".//failure").text
+    assert "<script>document.title='owned'</script>]]>\\x1b[2J\\x00" in failure
+    outside_fences = re.sub(r"(?ms)^````text$.*?^````$", "", (tmp_path / "summary.md").read_text())
+    assert not re.search(r"(?<!\\)[<`]", outside_fences)
+    shown = render(hostile(), 10).plain
+    assert "\x1b" not in shown
+    assert "[red]x[/red]" in shown
+
+
+def test_report_merges_jobs_and_tracers_and_the_later_result_stands(tmp_path):
+    parts = {
+        "late": ("2030-01-02", [result()]),
+        "early": ("2030-01-01", [result(verdict="fail"), result("two")]),
+        "other": ("2030-01-01", [result(tracer="proxy", verdict="fail")]),
+    }
+    for name, (finished, found) in parts.items():
+        write_reports(msgspec.structs.replace(summarise(found), finished=finished), tmp_path / name)
+    assert tracerig("report", *(tmp_path / name for name in parts), "--out", tmp_path / "all").returncode == 0
+    merged = [(each["case"], each["tracer"], each["verdict"]) for each in results(tmp_path / "all")]
+    assert merged == [("one", "builtin", "pass"), ("two", "builtin", "pass"), ("one", "proxy", "fail")]
+    assert "| one | ✅ pass | ❌ fail: bytes |" in (tmp_path / "all/summary.md").read_text()
+
+
+def test_results_from_a_newer_format_are_refused(tmp_path):
+    (tmp_path / "results.json").write_text(json.dumps({"version": 2, "results": []}))
+    done = tracerig("report", tmp_path, "--out", tmp_path / "all")
+    assert done.returncode == 2
+    assert "newer tracerig" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("scheme", "background"), [("light", "rgb(255, 255, 255)"), ("dark", "rgb(17, 21, 27)")]
+)
+def test_a_cell_opens_its_levels_in_a_browser(browser, tmp_path, scheme, background):
+    write_reports(summarise([hostile(), result(tracer="proxy")]), tmp_path)
+    page = browser.new_page(color_scheme=scheme)
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == background
+    assert not page.get_by_text("Evidence", exact=True).is_visible()
+    page.get_by_role("link", name="fail").click()
+    ledger, evidence = page.locator(".sides mark").all()
+    assert (ledger.inner_text(), evidence.inner_text()[:8]) == ("LEDGER", "<script>")
+    assert ledger.bounding_box()["x"] < evidence.bounding_box()["x"]
+    assert page.get_by_text("tracerig check one").is_visible()
+    assert page.locator("script, img").count() == 0
+    assert len(fetched) == 1

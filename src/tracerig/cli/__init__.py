@@ -19,10 +19,12 @@ COMMANDS = {
     "list": "list the cases",
     "doctor": "say what this machine can run, and how to mend the rest",
     "check": "run cases under a tracer and judge its evidence",
+    "report": "merge the results of several jobs or tracers",
     "provider": "run the local LLM provider alone",
     "probes": "print the TLS probe points of a binary",
     "trace": "run a command under the built-in tracer",
     "show": "print a trace",
+    "view": "write a trace as a web page",
     "export": "write a trace as OTLP or as evidence",
 }
 

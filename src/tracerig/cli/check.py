@@ -1,0 +1,91 @@
+"""Run cases under a tracer, and judge its evidence against the provider's ledger.
+
+Exits 0 when nothing failed and something passed, 1 otherwise, and 2 on bad input or a fault of its own.
+"""
+
+import argparse
+import signal
+from pathlib import Path
+
+from tracerig.checks import SABOTAGE
+from tracerig.errors import InputError
+from tracerig.model.result import LEVELS
+from tracerig.report.terminal import console, render
+from tracerig.report.text import tally
+from tracerig.suite import Options, check, find_cases, recheck
+from tracerig.suite.options import new_seed
+from tracerig.tracers import DEFAULT_TRACER, tracer_names
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "cases",
+        nargs="*",
+        metavar="CASE",
+        help="a name from `tracerig list`, or a path (default: the default cases)",
+    )
+    add(
+        "--tracer",
+        default=DEFAULT_TRACER,
+        metavar="NAME|FILE",
+        help=f"{', '.join(tracer_names())}, or a tracer's file",
+    )
+    add("--bin-dir", type=Path, metavar="DIR", help="where the tracer's compiled binaries are")
+    add(
+        "--out",
+        type=Path,
+        default=Path("results"),
+        metavar="DIR",
+        help="for reports and evidence (default: results)",
+    )
+    add("--jobs", type=int, default=1, metavar="N", help="cases to run at a time (default: 1)")
+    add("--strict", action="store_true", help="count a skipped case as a failure")
+    add("--seed", type=int, metavar="N", help="draws markers, key, replies and usage (default: random)")
+    add(
+        "--level",
+        action="append",
+        choices=LEVELS,
+        default=[],
+        metavar="L",
+        help=f"judge only this one of {', '.join(LEVELS)}; repeatable",
+    )
+    add("--sabotage", metavar="KIND", help=f"damage the evidence first: {', '.join(SABOTAGE)}")
+    add("--recheck", type=Path, metavar="DIR", help="judge the runs saved in DIR again, and run nothing")
+    add = parser.add_argument_group("real providers").add_argument
+    add("--live", action="store_true", help="relay the calls to a real provider, at your cost")
+    add("--upstream-base-url", metavar="URL", help="that provider's HTTPS address")
+    add("--upstream-api-key-env", metavar="NAME", help="the variable that holds its key")
+    add("--model", metavar="NAME", help="the model to ask it for")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.recheck and (args.live or args.seed is not None or args.tracer != DEFAULT_TRACER):
+        raise InputError(
+            "a saved run has its own tracer, seed and provider.", "Drop --tracer, --seed and --live."
+        )
+    out, log = console(), console(stderr=True)
+    cases = [] if args.recheck else find_cases(args.cases)
+    width = max((len(case.name) for case in cases), default=20)
+    options = Options(
+        out=args.out,
+        tracer=args.tracer,
+        bin_dir=args.bin_dir,
+        jobs=args.jobs,
+        strict=args.strict,
+        seed=new_seed() if args.seed is None else args.seed,
+        levels=tuple(args.level),
+        sabotage=args.sabotage,
+        live=args.live,
+        upstream_base_url=args.upstream_base_url,
+        upstream_api_key_env=args.upstream_api_key_env,
+        model=args.model,
+        on_progress=lambda step: log.print(step, style="dim"),
+        on_result=lambda result: out.print(render(result, width)),
+    )
+    # A cancelled CI job should leave its report too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    results = recheck(args.recheck, options, args.cases) if args.recheck else check(cases, options)
+    seed = "" if args.recheck else f"Seed {options.seed}. "
+    out.print(f"{tally(results)}. {seed}Reports and evidence: {args.out}")
+    return 128 + signal.SIGINT if results.interrupted else results.exit_code

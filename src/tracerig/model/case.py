@@ -1,0 +1,147 @@
+"""A case: a folder whose case.toml says what to run and what must be proved."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tracerig.errors import InputError, suggest
+from tracerig.model import settings, template
+from tracerig.model.expect import Expect
+from tracerig.model.result import LEVELS, Coverage, Level
+from tracerig.model.script import Script
+from tracerig.paths import shipped
+
+BUILD = "build."
+PLACEHOLDERS = (
+    *("base_url", "host", "port", "proxy_url", "ca_file", "ca_dir"),
+    *("api_key", "marker", "tool_marker", "prompt", "model"),
+    *("home", "work", "case_dir", "workloads", "python"),
+)
+_NAME = re.compile(r"\w[\w.-]*")
+
+
+class Run(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One launch of one workload."""
+
+    name: str = "main"
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    # Destination to the name of a template in the case's folder; once loaded, to the template's text.
+    files: dict[str, str] = {}
+    tls: bool = True
+    model: str = "tracerig-model"
+    prompt: str = "Answer in one line. This request is ${marker}."
+    coverage: Coverage = "real"
+    # A recipe whose artifact the tracer's probe finder must recognise before the launch.
+    probe: str | None = None
+    bystander: Literal["same", "plain"] = "same"
+    # Started first, once, outside the tracer, and ready at its first line of output.
+    companion: tuple[str, ...] = ()
+    timeout_seconds: Annotated[float, Meta(gt=0, le=86400)] = 120
+    provider: Script = Script()
+    expect: Expect = Expect()
+
+    @property
+    def placeholders(self) -> set[str]:
+        return template.names(msgspec.to_builtins(self))
+
+    @property
+    def builds(self) -> set[str]:
+        """The recipes that this run names."""
+        named = {name.removeprefix(BUILD) for name in self.placeholders if name.startswith(BUILD)}
+        return named | ({self.probe} if self.probe else set())
+
+
+class _File(Run, frozen=True, kw_only=True):
+    """case.toml, in which a run's keys may stand at the top as defaults."""
+
+    description: Annotated[str, Meta(min_length=1)]
+    levels: Annotated[tuple[Level, ...], Meta(min_length=1)] = LEVELS
+    default: bool = True
+    proxy_mode: Literal["local-stream", "forward"] = "local-stream"
+    upstream_base_url: str | None = None
+    upstream_api_key_env: str | None = None
+    run: tuple[Run, ...] = ()
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    name: str
+    file: Path
+    description: str
+    levels: tuple[Level, ...]
+    # Whether it runs when no case is named. A case that reaches a real provider never does.
+    default: bool
+    live: bool
+    upstream_base_url: str | None
+    upstream_api_key_env: str | None
+    runs: tuple[Run, ...]
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @property
+    def reference(self) -> str:
+        """How a command line names it."""
+        return self.name if self.folder.parent == shipped() / "cases" else str(self.file)
+
+    @property
+    def builds(self) -> list[str]:
+        return sorted({name for run in self.runs for name in run.builds})
+
+
+def load_case(path: Path) -> Case:
+    """Read a case from its folder or its TOML file, and find every mistake that shows before a run."""
+    file = path / "case.toml" if path.is_dir() else path
+    table = settings.read_toml(file)
+    top = settings.convert(table, _File, file)
+    if not {"bytes", "llm"} & set(top.levels):
+        raise InputError(f"{file}: with these levels the case could never pass.", "Add 'bytes' or 'llm'.")
+    defaults = {key: value for key, value in table.items() if key in Run.__struct_fields__}
+    runs = tuple(_load_run(_merge(defaults, own), file) for own in table.get("run") or [{}])
+    for name in (names := [run.name for run in runs]):
+        if names.count(name) > 1:
+            raise InputError(f"{file}: two runs are named '{name}'.", "Give each [[run]] its own name.")
+    folder = file.parent.resolve()
+    live = top.proxy_mode == "forward"
+    return Case(
+        name=folder.name if file.name == "case.toml" else file.stem,
+        file=folder / file.name,
+        description=top.description,
+        levels=tuple(level for level in LEVELS if level in top.levels),
+        default=top.default and not live,
+        live=live,
+        upstream_base_url=top.upstream_base_url,
+        upstream_api_key_env=top.upstream_api_key_env,
+        runs=runs,
+    )
+
+
+def _merge(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    tables = {key: defaults.get(key, {}) | value for key, value in own.items() if isinstance(value, dict)}
+    return {**defaults, **own, **tables}
+
+
+def _load_run(table: Mapping[str, Any], file: Path) -> Run:
+    run = settings.convert(table, Run, file)
+    where = f"{file}: run '{run.name}'"
+    if not _NAME.fullmatch(run.name):
+        raise InputError(f"{where} cannot name a folder.", "Use letters, digits, '.', '-' and '_'.")
+    if not run.command:
+        raise InputError(f"{where} has no command.", 'Add `command = ["PROGRAM", "ARGUMENT"]`.')
+    texts = {target: settings.read_text(file.parent / name) for target, name in run.files.items()}
+    run = msgspec.structs.replace(run, files=texts)
+    for name in sorted(run.placeholders):
+        if name not in PLACEHOLDERS and not name.startswith(BUILD):
+            raise InputError(f"{where} has the unknown placeholder ${{{name}}}.", suggest(name, PLACEHOLDERS))
+    if "api_key" in template.names([texts, run.prompt, msgspec.to_builtins((run.provider, run.expect))]):
+        raise InputError(f"{where} would write ${{api_key}} to a file.", "Pass the key in `env`.")
+    if not template.names(run.prompt) <= {"marker", "tool_marker"}:
+        raise InputError(
+            f"{where} has a placeholder that a prompt cannot hold.", "Use only ${marker} and ${tool_marker}."
+        )
+    return run

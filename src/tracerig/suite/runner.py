@@ -1,0 +1,163 @@
+"""Running cases, several at a time, from their builds to the reports."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from tracerig.checks import SABOTAGE
+from tracerig.errors import InputError, MissingPrerequisite, TracerigError, suggest
+from tracerig.model.case import Case, Run
+from tracerig.model.result import Result, Results
+from tracerig.process import aborting
+from tracerig.report import summarise, write_reports
+from tracerig.suite import live, saved
+from tracerig.suite.builds import build_case, recipes_of
+from tracerig.suite.draw import draw
+from tracerig.suite.options import Options
+from tracerig.suite.record import Setup, record
+from tracerig.suite.saved import Problem, SavedCase
+from tracerig.suite.verdict import judge_case
+from tracerig.tracers import DEFAULT_TRACER, Tracer, load_tracer
+
+
+def check(cases: Sequence[Case], options: Options) -> Results:
+    """Run and judge `cases`, and write the reports. After Ctrl-C, those of what had finished."""
+    _validate(options)
+    for case in cases:
+        recipes_of(case)
+    runner = _Runner(load_tracer(options.tracer), options)
+    return _gather([functools.partial(runner.run, case) for case in cases], options)
+
+
+def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Results:
+    """Judge again the cases that an earlier `check` saved in `folder`, or those of them in `names`."""
+    _validate(options)
+    found = saved.load_all(folder)
+    there = {case.case for _, case in found}
+    for name in set(names) - there:
+        raise InputError(f"{folder} holds no run of '{name}'.", suggest(name, there))
+    chosen = [(place, case) for place, case in found if case.case in (names or there)]
+    return _gather([functools.partial(judge_case, place, case, options) for place, case in chosen], options)
+
+
+def _validate(options: Options) -> None:
+    if options.sabotage is not None and options.sabotage not in SABOTAGE:
+        raise InputError(f"there is no sabotage '{options.sabotage}'.", suggest(options.sabotage, SABOTAGE))
+    if options.jobs < 1:
+        raise InputError(f"cannot run {options.jobs} jobs at a time.", "Give --jobs 1 or more.")
+
+
+def _gather(jobs: Sequence[Callable[[], Result]], options: Options) -> Results:
+    options.out.mkdir(parents=True, exist_ok=True)
+    # An earlier run's green reports must not stand for this one if it is killed.
+    write_reports(summarise([], interrupted=True), options.out)
+    finished: dict[int, Result] = {}
+    stopping = threading.Event()
+
+    def work(position: int) -> None:
+        result = jobs[position]()
+        if not stopping.is_set():
+            finished[position] = result
+            options.on_result(result)
+
+    pool = ThreadPoolExecutor(options.jobs)
+    try:
+        for _ in pool.map(work, range(len(jobs))):
+            pass
+    except KeyboardInterrupt:
+        pass  # the results say so
+    finally:
+        stopping.set()
+        ordered = [finished[each] for each in sorted(finished)]
+        results = summarise(ordered, interrupted=len(ordered) < len(jobs), strict=options.strict)
+        write_reports(results, options.out)
+        if results.interrupted:
+            with aborting():
+                pool.shutdown(cancel_futures=True)
+        pool.shutdown()
+    return results
+
+
+class _Runner:
+    def __init__(self, tracer: Tracer, options: Options) -> None:
+        self._tracer, self._options = tracer, options
+        self._lock = threading.Lock()
+        self._version: str | None = None
+
+    def run(self, case: Case) -> Result:
+        began = time.monotonic()
+        options = self._options
+        folder = options.out.absolute() / self._tracer.name / case.name
+        entry = SavedCase(
+            version=1,
+            case=case.name,
+            description=case.description,
+            tracer=self._tracer.name,
+            seed=options.seed,
+            asked=case.levels,
+            offered=self._tracer.levels(case.name),
+            known_failure=self._tracer.known_failure(case.name),
+            repeat=self._repeat(case),
+        )
+        saved.start_folder(folder, entry)
+        try:
+            entry = self._record(case, entry, folder)
+        except TracerigError as error:
+            problem = Problem("skipped" if isinstance(error, MissingPrerequisite) else "error", str(error))
+            entry = msgspec.structs.replace(entry, problem=problem)
+        entry = msgspec.structs.replace(entry, seconds=round(time.monotonic() - began, 3))
+        saved.save(folder, entry)
+        return judge_case(folder, entry, options)
+
+    def _record(self, case: Case, entry: SavedCase, folder: Path) -> SavedCase:
+        options = self._options
+        levels = set(entry.asked) & set(entry.offered)
+        if not levels:
+            problem = Problem("unsupported", "the tracer offers none of this case's levels")
+            return msgspec.structs.replace(entry, problem=problem)
+        upstream = live.upstream_for(case, options)
+        tracer_version = self._prepare()
+        artifacts = build_case(case, options.on_progress)
+
+        def setup(run: Run) -> Setup:
+            return Setup(
+                case=case,
+                run=live.adapt(run, options) if upstream else run,
+                drawn=draw(options.seed, case.name, run.name),
+                tracer=self._tracer,
+                artifacts=artifacts,
+                with_bystander="isolation" in levels,
+                upstream=upstream,
+            )
+
+        return msgspec.structs.replace(
+            entry,
+            problem=None,
+            tracer_version=tracer_version,
+            versions={name: artifact.version for name, artifact in artifacts.items()},
+            runs=tuple(record(setup(run), folder / run.name) for run in case.runs),
+        )
+
+    def _prepare(self) -> str:
+        with self._lock:
+            if self._version is None:
+                self._version = self._tracer.prepare(self._options.on_progress)
+            return self._version
+
+    def _repeat(self, case: Case) -> tuple[str, ...]:
+        options = self._options
+        flags = {
+            "tracer": None if options.tracer == DEFAULT_TRACER else options.tracer,
+            "bin-dir": options.bin_dir,
+            "upstream-base-url": options.upstream_base_url,
+            "upstream-api-key-env": options.upstream_api_key_env,
+            "model": options.model,
+            "seed": options.seed,
+        }
+        given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
+        return ("tracerig", "check", case.reference, *given, *(["--live"] if options.live else []))

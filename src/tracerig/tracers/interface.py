@@ -1,0 +1,73 @@
+"""What the suite needs from a tracer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import IO, Protocol
+
+from msgspec import Struct
+
+from tracerig.errors import TracerigError
+from tracerig.model.evidence import Evidence
+from tracerig.model.result import KnownFailure, Level
+from tracerig.process import Network, Tree
+
+
+class TracerFault(TracerigError):
+    """The tracer did not start, stop or hand over its evidence, so there is nothing to judge."""
+
+
+class Stage(Struct, frozen=True, kw_only=True):
+    """Where one run takes place."""
+
+    case: str
+    run: str
+    # The tracer's own. It is kept with the results, and searched for the key.
+    folder: Path
+    # Private, with a path short enough for Unix sockets, and removed after the run.
+    scratch: Path
+    network: Network
+    # The provider's address and CA, and the workload's builds, by placeholder. Never the key.
+    placeholders: Mapping[str, str]
+
+
+class Probed(Struct, frozen=True):
+    """What a tracer's probe finder made of a binary."""
+
+    libraries: tuple[str, ...]
+    summary: str
+
+
+class Session(Protocol):
+    """A tracer that is ready for one workload."""
+
+    @property
+    def replacements(self) -> Mapping[str, str]:
+        """Placeholders that the workload gets instead of the stage's, such as a proxy's URL."""
+
+    def probe(self, binary: Path) -> Probed | None:
+        """None when the tracer has no probe finder."""
+
+    def launch(
+        self, argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, stdout: IO[bytes], stderr: IO[bytes]
+    ) -> Tree:
+        """Start the workload under the tracer. The tree's return code is the workload's."""
+
+    def collect(self) -> Evidence:
+        """Called once, after the workload has ended."""
+
+
+class Tracer(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def levels(self, case: str) -> tuple[Level, ...]:
+        """The levels that it offers for a case. With none, the case is not run."""
+
+    def known_failure(self, case: str) -> KnownFailure | None: ...
+
+    def prepare(self, progress: Callable[[str], None]) -> str:
+        """Provision it and return its version. Raises MissingPrerequisite when it cannot run here."""
+
+    def session(self, stage: Stage) -> AbstractContextManager[Session]:
+        """Leaving the context ends every process of the tracer's."""

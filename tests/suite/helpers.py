@@ -1,0 +1,42 @@
+import json
+import subprocess
+import sys
+import textwrap
+
+TRACERIG = [sys.executable, "-m", "tracerig"]
+
+# One real call over plain HTTP. What follows `--then` runs after it.
+CLIENT = """
+import json, os, sys, urllib.request
+url, prompt = sys.argv[1:3]
+body = {"model": "tracerig-model", "messages": [{"role": "user", "content": prompt}]}
+headers = {"Authorization": "Bearer " + os.environ["KEY"], "Content-Type": "application/json"}
+request = urllib.request.Request(url + "/v1/chat/completions", json.dumps(body).encode(), headers)
+print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"], flush=True)
+exec("".join(sys.argv[3:]))
+"""
+
+
+def write_case(parent, name="small", extra="", then=""):
+    """A quick case of the user's own. `extra` is more TOML, `then` more Python for the workload."""
+    folder = parent / name
+    folder.mkdir(parents=True)
+    (folder / "client.py").write_text(CLIENT)
+    command = ["${python}", "-I", "${case_dir}/client.py", "${base_url}", "${prompt}", then]
+    head = f'description = "A small case"\ntls = false\ncommand = {json.dumps(command)}\n'
+    (folder / "case.toml").write_text(head + 'env = { KEY = "${api_key}" }\n' + textwrap.dedent(extra))
+    return folder
+
+
+def tracerig(*arguments, wrap=lambda argv: argv, **options):
+    done = subprocess.run(wrap([*TRACERIG, *map(str, arguments)]), capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def results(out):
+    return json.loads((out / "results.json").read_text())["results"]
+
+
+def levels(result):
+    return {check["name"]: check["verdict"] for check in result["checks"]}

@@ -1,0 +1,1 @@
+"""What continuous integration runs: the matrix of cases, one job of it, and the linters."""

@@ -1,0 +1,91 @@
+"""A session for each folder of cases/, and the project's own checks. `./nox -l` lists them."""
+
+import os
+import platform
+import sys
+from pathlib import Path
+
+import nox
+
+if sys.version_info < (3, 11) or (sys.platform, platform.machine()) != ("linux", "x86_64"):
+    sys.exit("tracerig needs Linux on x86-64 and Python 3.11 or newer. With those, run ./nox.")
+
+ROOT = Path(__file__).parent
+sys.path.insert(0, str(ROOT))
+
+from ci.matrix import Entry, entries  # noqa: E402
+
+nox.needs_version = ">=2025.2.9"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+
+
+def install(session: nox.Session, *groups: str, extras: str = "") -> None:
+    """Install the checkout, its engine compiled, and dependency groups, at the pinned versions."""
+    # uv would take an editable install from its cache even after `git clean` removed the engine.
+    rebuild = session.venv_backend == "uv" and not any(ROOT.glob("src/tracerig/recorder/capture/*.so"))
+    session.install(
+        "--constraint=constraints.txt",
+        *(["--reinstall-package=tracerig"] if rebuild else []),
+        *nox.project.dependency_groups(PYPROJECT, *groups),
+        *("--editable", f".[{extras}]" if extras else "."),
+    )
+
+
+def add_case(case: Entry) -> None:
+    def run(session: nox.Session) -> None:
+        live = case.live or "--live" in session.posargs
+        install(session, "tasks", extras="live" if live else "")
+        steps = ("provision", "build-locators", "build-workloads", "check")
+        invocation = [word for step in steps for word in (step, f"--case={case.name}")]
+        session.run("invoke", *invocation, f"--out=results/{case.name}", "--", *session.posargs, log=False)
+
+    run.__doc__ = case.description
+    nox.session(name=case.name, default=case.default, tags=["cases"])(run)
+
+
+for entry in entries():
+    add_case(entry)
+
+
+@nox.session(default=False)
+def cli(session: nox.Session) -> None:
+    """Run the tracerig command: `./nox -s cli -- check --jobs 2`."""
+    install(session, extras="live")
+    session.run("tracerig", *session.posargs)
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """Run the tests."""
+    install(session, "tasks", "tests", extras="live")
+    workers = min(len(os.sched_getaffinity(0)), 8)
+    session.run("pytest", *(session.posargs or [f"--numprocesses={workers}", "--quiet"]))
+
+
+@nox.session(default=False)
+def lint(session: nox.Session) -> None:
+    """Check style, the layers of imports, the Go and Rust workloads, and the workflows."""
+    install(session, "tasks", "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", silent=True)
+    session.run("python", "-m", "ci.lint")
+
+
+@nox.session(default=False)
+def types(session: nox.Session) -> None:
+    """Check the source's type annotations."""
+    install(session, "tasks", "lint", extras="live")
+    session.run("mypy")
+
+
+@nox.session(default=False)
+def pins(session: nox.Session) -> None:
+    """Write constraints.txt again; with `-- --upgrade`, at the newest versions."""
+    session.install("--constraint=constraints.txt", "uv")
+    groups = [f"--group={name}" for name in PYPROJECT["dependency-groups"]]
+    options = ["--all-extras", "--universal", "--python-version=3.11", "--no-header", "--no-annotate"]
+    command = ["uv", "pip", "compile", "pyproject.toml", "--output-file=constraints.txt", *groups, *options]
+    session.run(*command, *session.posargs, silent=True)

@@ -32,6 +32,8 @@ class Http(Struct, frozen=True, kw_only=True):
     method: str | None = None
     path: str | None = None
     status: int | None = None
+    # Of a whole body, with framing and content encoding removed. It ties the message to one call.
+    body_sha256: str | None = None
 
 
 class Request(Struct, frozen=True, kw_only=True):

@@ -33,3 +33,9 @@ class Expect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     tool_exec: str | None = None
     # A glob for the file name of the executable that holds the socket.
     caller: str | None = None
+    # The caller is a fork that ran no program of its own, so no `process.exec` has its pid.
+    forked: bool = False
+    # The library that every TLS row must name.
+    library: str | None = None
+    # Another process holds the socket for the caller, so the truth is the `pid=N` that the workload prints.
+    relayed: bool = False

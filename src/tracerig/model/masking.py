@@ -59,20 +59,6 @@ class Masked:
         return max(original, self.edits[begun - 1].end) + self._growth[begun] if begun else original
 
 
-class Field(NamedTuple):
-    """A header whose value is spelt out in an HPACK block. `start` is where the value's length begins."""
-
-    name: bytes
-    coded: bytes
-    huffman: bool
-    start: int
-    end: int
-
-    @property
-    def value(self) -> bytes:
-        return _text(self.coded, self.huffman)
-
-
 def mask(outbound: bytes, inbound: bytes) -> tuple[Masked, Masked]:
     """Both directions of one connection, each from its first byte. Either may be empty or cut short."""
     requests = [] if is_http2(outbound) else list(_requests(outbound))
@@ -94,13 +80,6 @@ def mask_target(target: str) -> str:
 def is_http2(data: bytes, at: int = 0) -> bool:
     """Whether a client's or a server's HTTP/2 preface begins at this offset."""
     return data.startswith(H2_PREFACE, at) or _SERVER_PREFACE.match(data, at) is not None
-
-
-def hpack_fields(data: bytes) -> Iterator[Field]:
-    """Every literal header of one direction of an HTTP/2 connection."""
-    names: list[bytes] = []
-    for fragments in _header_blocks(data):
-        yield from _fields(b"".join(data[each.start : each.end] for each in fragments), names)
 
 
 def _apply(data: bytes, edits: Sequence[Edit]) -> bytes:
@@ -173,6 +152,16 @@ def _end_of_body(data: bytes, at: int, headers: dict[bytes, bytes], otherwise: i
     return at + int(length) if length.isdigit() and len(length) < 16 else otherwise
 
 
+class _Field(NamedTuple):
+    """A header whose value is spelt out in an HPACK block. `start` is where the value's length begins."""
+
+    name: bytes
+    coded: bytes
+    huffman: bool
+    start: int
+    end: int
+
+
 class _Fragment(NamedTuple):
     """The part of a header block that the frame at `frame` carries."""
 
@@ -221,17 +210,19 @@ def _http2_edits(data: bytes) -> Iterator[Edit]:
             base += size
 
 
-def _field_edit(field: Field) -> Edit | None:
+def _field_edit(field: _Field) -> Edit | None:
     if _SECRET_HEADER.fullmatch(field.name):
         text = PLACEHOLDER
-    elif field.name == b":path" and (edits := _query_edits(path := field.value, 0, len(path))):
+    elif field.name == b":path" and (
+        edits := _query_edits(path := _text(field.coded, field.huffman), 0, len(path))
+    ):
         text = _apply(path, edits)
     else:
         return None
     return Edit(field.start, field.end, bytes(encode_integer(len(text), 7)) + text)
 
 
-def _fields(block: bytes, names: list[bytes]) -> Iterator[Field]:
+def _fields(block: bytes, names: list[bytes]) -> Iterator[_Field]:
     """Walk a header block. `names` holds every name that was ever added to the dynamic table.
 
     Nothing is evicted: an index counts back from the newest entry, so it means the same whatever
@@ -256,7 +247,7 @@ def _fields(block: bytes, names: list[bytes]) -> Iterator[Field]:
             if first & 0x40:
                 names.append(name)
             coded, huffman, end = _string(block, at)
-            yield Field(name, coded, huffman, at, end)
+            yield _Field(name, coded, huffman, at, end)
             at = end
     except IndexError:
         return  # the block was cut inside a number

@@ -1,0 +1,8 @@
+"""The proof levels: holding a tracer's evidence against the provider's ledger."""
+
+from tracerig.checks.damage import SABOTAGE, sabotage
+from tracerig.checks.damage.choosing import NothingToDamage
+from tracerig.checks.judging import judge
+from tracerig.checks.subject import Subject
+
+__all__ = ["SABOTAGE", "NothingToDamage", "Subject", "judge", "sabotage"]

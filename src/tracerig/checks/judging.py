@@ -1,0 +1,35 @@
+"""From a subject to a verdict for each level."""
+
+from collections.abc import Iterable
+
+from tracerig.checks import scenario
+from tracerig.checks.failure import Failure, Printer
+from tracerig.checks.levels import CHECKS
+from tracerig.checks.subject import Subject
+from tracerig.checks.trial import Trial
+from tracerig.errors import InputError, suggest
+from tracerig.model.result import LEVELS, Check, Level
+
+
+def judge(subject: Subject, levels: Iterable[Level] = LEVELS) -> list[Check]:
+    """One check for each level, in order. If the scenario did not take place, every level fails."""
+    levels = list(levels)
+    for level in levels:
+        if level not in CHECKS:
+            raise InputError(f"'{level}' is not a proof level.", suggest(level, CHECKS))
+    if not (subject.key and subject.marker):
+        raise InputError("a run cannot be judged without its key and its marker.", "Run the case again.")
+    printer = Printer([subject.key, subject.bystander_key])
+    trial = Trial(subject)
+    try:
+        scenario.confirm(trial)
+    except Failure as failure:
+        unmet = Failure(f"the scenario did not take place: {failure.detail}", failure.contrast)
+        return [printer.failed(level, unmet) for level in levels]
+    checks = []
+    for level in levels:
+        try:
+            checks.append(printer.passed(level, CHECKS[level](trial)))
+        except Failure as failure:
+            checks.append(printer.failed(level, failure))
+    return checks

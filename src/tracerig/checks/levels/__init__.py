@@ -1,0 +1,18 @@
+"""A module for each proof level. Its `check` says what it compared, or raises a Failure."""
+
+from collections.abc import Callable
+
+from tracerig.checks.levels import bytes_, graph, http, isolation, llm, otel, process, secrets
+from tracerig.checks.trial import Trial
+from tracerig.model.result import Level
+
+CHECKS: dict[Level, Callable[[Trial], str]] = {
+    "bytes": bytes_.check,
+    "http": http.check,
+    "llm": llm.check,
+    "graph": graph.check,
+    "otel": otel.check,
+    "process": process.check,
+    "secrets": secrets.check,
+    "isolation": isolation.check,
+}

@@ -51,6 +51,8 @@ def _is_elf(path: Path) -> bool:
 def _next(script: Path) -> Path:
     if native := next(_npm_binaries(script.resolve()), None):
         return native
+    if selected := _behind_pyenv_shim(script):
+        return selected
     with script.open("rb") as file:
         first, *lines = os.fsdecode(file.read(_SCRIPT_LIMIT)).split("\n")
     interpreter = _without_env(first[2:].split()) if first.startswith("#!") else []
@@ -81,7 +83,7 @@ def _without_env(words: list[str]) -> list[str]:
 
 def _exec_command(script: Path, lines: list[str]) -> list[str]:
     """The first `exec` of a shell script that names a program which exists."""
-    variables = {**os.environ, "0": str(script)}
+    variables = dict(os.environ)
     for line in lines:
         folder = str((script.resolve() if re.search("readlink|realpath", line) else script).parent)
         try:
@@ -97,6 +99,21 @@ def _exec_command(script: Path, lines: list[str]) -> list[str]:
             if command and shutil.which(command[0]):
                 return command
     return []
+
+
+def _behind_pyenv_shim(shim: Path) -> Path | None:
+    """The program of the Python version that pyenv selects here."""
+    root = shim.parent.parent
+    if shim.parent.name != "shims" or not (root / "versions").is_dir():
+        return None
+    files = [*(folder / ".python-version" for folder in (Path.cwd(), *Path.cwd().parents)), root / "version"]
+    chosen = (os.fsdecode(file.read_bytes()) for file in files if os.path.isfile(file))
+    for version in (os.environ.get("PYENV_VERSION") or next(chosen, "")).replace(":", " ").split():
+        if (program := root / "versions" / version / "bin" / shim.name).is_file():
+            return program
+    others = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != shim.parent)
+    system = shutil.which(shim.name, path=others)
+    return Path(system) if system else None
 
 
 def _npm_binaries(launcher: Path) -> Iterator[Path]:

@@ -1,0 +1,179 @@
+"""Patches probe points into code that has just been mapped, before any thread can run it."""
+
+import mmap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from iced_x86 import Instruction
+
+from tracerig.recorder.capture import displace
+from tracerig.recorder.capture._native import ffi, lib
+from tracerig.recorder.capture.displace import JUMP_SIZE, CannotPatch
+from tracerig.recorder.capture.maps import free_below, read_maps
+from tracerig.recorder.capture.stubs import Stub
+from tracerig.recorder.capture.watch import read_stopped
+from tracerig.recorder.probes.plan import Point
+
+_BREAKPOINT = b"\xcc"
+_LONGEST_INSTRUCTION = 15
+# Above the longest stub, and above what one breakpoint needs.
+_STUB_BYTES, _STEP_BYTES = 384, 48
+# How far to look for jumps back into a function's first bytes when its size is not known.
+_ASSUMED_SIZE = 1024
+_REACH = 1 << 30
+_COUNT_RULES = {
+    "returns-int": lib.COUNT_INT,
+    "nspr": lib.COUNT_INT,
+    "returns-ssize": lib.COUNT_SSIZE,
+    "count-at-rcx": lib.COUNT_AT_RCX,
+    "count-at-r8": lib.COUNT_AT_R8,
+}
+_GO_KINDS = {"inbound": lib.SITE_GO_READ, "outbound": lib.SITE_GO_WRITE, "control": lib.SITE_GO_CLOSE}
+
+
+class Target(NamedTuple):
+    address: int
+    point: Point
+    tag: int
+
+
+def arm(tid: int, targets: Sequence[Target]) -> list[str]:
+    """Patch the stopped process. Returns a complaint for each point that was left alone."""
+    size = sum(_STUB_BYTES + _STEP_BYTES * len(target.point.returns) for target in targets)
+    size += -size % mmap.PAGESIZE
+    addresses = sorted(target.address for target in targets)
+    counter = _allocate(tid, addresses[0], size)
+    stub = Stub(counter + mmap.PAGESIZE)
+    patches, complaints = [], []
+    for target in targets:
+        crowded = any(0 < other - target.address < JUMP_SIZE for other in addresses)
+        patch = _Patch(stub, target, counter)
+        try:
+            patch.build(may_jump=not crowded)
+        except CannotPatch as error:
+            complaints.append(f"{target.point.symbol}: {error}")
+        else:
+            patches.append(patch)
+    # The stubs first: nothing may lead into them until they are there.
+    _write(stub.address, bytes(stub.code))
+    for patch in patches:
+        patch.apply()
+    return complaints
+
+
+def _allocate(tid: int, near: int, size: int) -> int:
+    """A writable page for the ticket counter, then `size` bytes of code, all within a jump's reach."""
+    # Another thread may take a place between the reading of the map and the mapping.
+    for place in free_below(read_maps(tid), near, mmap.PAGESIZE + size):
+        code = place + mmap.PAGESIZE
+        if (
+            near - place < _REACH
+            and lib.stopped_map(code, size, mmap.PROT_READ | mmap.PROT_EXEC) == code
+            and lib.stopped_map(place, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE) == place
+        ):
+            return place
+    raise CannotPatch("no memory could be mapped near its code")
+
+
+def _write(address: int, code: bytes) -> None:
+    if not lib.stopped_write(address, code, len(code)):
+        raise CannotPatch("its memory could not be written")
+
+
+class _Patch:
+    """All that one point needs. Nothing touches the process until `apply`."""
+
+    def __init__(self, stub: Stub, target: Target, counter: int) -> None:
+        self._stub = stub
+        self._target = target
+        self._counter = counter
+        self._sites: list[dict[str, int]] = []
+        self._writes: dict[int, bytes] = {}
+
+    def build(self, *, may_jump: bool) -> None:
+        address, point, _ = self._target
+        if point.convention == "go":
+            self._go()
+            return
+        code = read_stopped(address, max(point.size or _ASSUMED_SIZE, _LONGEST_INSTRUCTION))
+        first = displace.under_breakpoint(code, address)
+        # A breakpoint is safe at any instruction, so a guess of unknown extent gets one.
+        may_jump &= bool(point.size) or point.convention != "candidate"
+        covered = displace.under_jump(code[: point.size or None], address) if may_jump else None
+        original = self._copy(covered or first)
+        if point.convention == "candidate" and not covered:
+            self._candidate_by_breakpoint(original, code[0])
+            return
+        entry = self._stub.here
+        if point.convention == "candidate":
+            self._candidate(original)
+        elif point.convention == "close":
+            self._site(lib.SITE_CLOSE, self._stub.stop())
+            self._stub.jump(original)
+        else:
+            self._transfer(original)
+        if covered:
+            jump = Stub(address)
+            jump.jump(entry)
+            self._writes[address] = bytes(jump.code)
+        else:
+            self._breakpoint(lib.SITE_DETOUR, address, entry)
+
+    def apply(self) -> None:
+        for site in self._sites:
+            lib.stopped_add_site(ffi.new("Site *", site))
+        for address, code in self._writes.items():
+            _write(address, code)
+
+    def _copy(self, instructions: list[Instruction]) -> int:
+        """An address at which the function runs as if it had not been patched."""
+        start = self._stub.here
+        self._stub.code += displace.moved(instructions, start)
+        self._stub.jump(instructions[-1].next_ip)
+        return start
+
+    def _site(self, kind: int, address: int, **fields: int) -> None:
+        function, _, tag = self._target
+        self._sites.append({"kind": kind, "address": address, "function": function, "tag": tag, **fields})
+
+    def _breakpoint(self, kind: int, address: int, resume: int, **fields: int) -> None:
+        self._site(kind, address + len(_BREAKPOINT), resume=resume, **fields)
+        self._writes[address] = _BREAKPOINT
+
+    def _transfer(self, original: int) -> None:
+        point = self._target.point
+        fields = {
+            "count": _COUNT_RULES[point.convention],
+            "nspr": point.convention == "nspr",
+            "flags_in_rcx": point.symbol == "PR_Recv",
+        }
+        if point.direction == "inbound":
+            seen = self._stub.wrap(original, self._counter, only_if_positive=True)
+            self._site(lib.SITE_READ_RETURN, seen, **fields)
+        else:
+            self._site(lib.SITE_WRITE_ENTRY, self._stub.stop(), **fields)
+            self._site(lib.SITE_WRITE_RETURN, self._stub.wrap(original, self._counter), **fields)
+
+    def _candidate(self, original: int) -> None:
+        seen, switch, off = self._stub.optional_stop()
+        self._stub.jump(original)
+        self._site(lib.SITE_CANDIDATE, seen, wrapped=self._stub.here, retire_address=switch, retire_byte=off)
+        self._stub.leave_stop()
+        self._site(lib.SITE_CANDIDATE_RETURN, self._stub.wrap(original, self._counter))
+
+    def _candidate_by_breakpoint(self, original: int, first_byte: int) -> None:
+        address = self._target.address
+        fields = {"wrapped": self._stub.here, "retire_address": address, "retire_byte": first_byte}
+        self._breakpoint(lib.SITE_CANDIDATE, address, original, **fields)
+        self._site(lib.SITE_CANDIDATE_RETURN, self._stub.wrap(original, self._counter))
+
+    def _go(self) -> None:
+        address, point, _ = self._target
+        if point.body is None or (point.direction != "control" and not point.returns):
+            raise CannotPatch("its plan lacks the body or the returns")
+        returns = () if point.direction == "control" else point.returns
+        stops = {point.body: _GO_KINDS[point.direction]} | dict.fromkeys(returns, lib.SITE_GO_RETURN)
+        for offset, kind in stops.items():
+            at = address + offset - point.offset
+            instructions = displace.under_breakpoint(read_stopped(at, _LONGEST_INSTRUCTION), at)
+            self._breakpoint(kind, at, self._copy(instructions))

@@ -1,0 +1,112 @@
+/* What Python sees of the engine. cffi reads this file too, so it holds declarations only.
+ *
+ * There is one engine per process, because it takes over the process's signals. */
+
+typedef enum {
+    RECORD_FORKED,      /* value: the parent's pid */
+    RECORD_EXECUTED,    /* data: the executable and each argument, all ended by NUL */
+    RECORD_EXITED,      /* value: the return code */
+    RECORD_PLAIN,       /* socket `object` carries plaintext; value: the server's port, or 0 */
+    RECORD_TLS,         /* socket `object` carries TLS from here on; value: as above */
+    RECORD_CIPHERTEXT,  /* a write on a TLS socket; value: r14, which in Go is the goroutine */
+    RECORD_WRITE_BEGIN, /* value: the length asked for; data: its first bytes */
+    RECORD_WRITE_END,
+    RECORD_OUTBOUND,
+    RECORD_INBOUND,
+    RECORD_LOST_OUTBOUND, /* value: how many bytes; data: why */
+    RECORD_LOST_INBOUND,
+    RECORD_CLOSED,
+    RECORD_NOTICE /* value: whether it degrades the trace; data: a code, a space and a reason */
+} RecordKind;
+
+/* `size` bytes of data follow each record in the queue, unaligned. */
+typedef struct {
+    uint32_t kind;
+    uint32_t size;
+    int32_t pid;
+    int32_t tag;     /* a site's tag; for a socket, -1 minus the syscall's number */
+    int64_t time_ns;
+    uint64_t thread; /* the thread or goroutine */
+    uint64_t object; /* a TLS object's address, or a socket's number */
+    int64_t value;
+} Record;
+
+typedef enum {
+    SITE_DETOUR, /* only leads into a stub */
+    SITE_WRITE_ENTRY,
+    SITE_WRITE_RETURN,
+    SITE_READ_RETURN,
+    SITE_CLOSE,
+    SITE_CANDIDATE,
+    SITE_CANDIDATE_RETURN,
+    SITE_GO_READ,
+    SITE_GO_WRITE,
+    SITE_GO_RETURN,
+    SITE_GO_CLOSE
+} SiteKind;
+
+typedef enum { COUNT_INT, COUNT_SSIZE, COUNT_AT_RCX, COUNT_AT_R8 } CountRule;
+
+/* A place where the child stops: an int3, or the syscall of a stub. */
+typedef struct {
+    uint64_t function;
+    uint64_t address; /* the instruction pointer at the stop */
+    uint64_t resume;  /* where to go on after an int3; 0 in a stub */
+    uint64_t wrapped; /* a candidate goes on there instead when its return is wanted too */
+    uint64_t retire_address;
+    uint8_t retire_byte; /* written there, it ends this site's stops */
+    SiteKind kind;
+    CountRule count;
+    _Bool nspr;
+    _Bool flags_in_rcx; /* PR_Recv, which can peek */
+    int32_t tag;        /* names the probe point in records */
+} Site;
+
+typedef struct {
+    uint64_t rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip;
+} Registers;
+
+/* Called on the engine's thread while thread `tid` of process `pid` is stopped. */
+typedef struct {
+    /* A file was mapped as code; `length` is 0 for the executable. True if it has probe points. */
+    _Bool (*loaded)(int pid, int tid, const char *path, uint64_t start, uint64_t length, uint64_t offset);
+    /* Whether an NSPR methods table is that of a TLS layer. */
+    _Bool (*is_tls_layer)(int tid, int32_t tag, uint64_t methods);
+    /* At its entry, true asks for a second call when it has returned, with the same rsp. */
+    _Bool (*candidate)(int pid, int tid, uint64_t image, int32_t tag, _Bool returned, const Registers *registers);
+} Hooks;
+
+typedef enum { LAUNCH_OK, LAUNCH_SYSTEM, LAUNCH_PTRACE, LAUNCH_SECCOMP, LAUNCH_EXEC } LaunchStage;
+
+/* The step that failed and its errno, or the command's pid. */
+typedef struct {
+    LaunchStage stage;
+    int error;
+    int pid;
+} Launch;
+
+/* A stub stops by calling getpid with this in edi. */
+enum { STUB_MAGIC = 0x74726967 };
+enum { QUEUE_BYTES = 2097152 };
+
+Launch engine_check(void);
+
+/* These three belong to one thread, in this order: ptrace ties a tracee to a thread. */
+Launch engine_launch(char **argv, char **envp, const Hooks *hooks);
+void engine_inherit(int fd, int port);
+void engine_run(void);
+
+/* For the consumer's thread. `into` holds QUEUE_BYTES. Returns the bytes taken, or -1 at the end. */
+int64_t engine_take(char *into, int timeout_ms);
+void engine_abort(void);
+/* Gives the signals back, once engine_run has returned. */
+void engine_release(void);
+
+/* For hooks. They act on the stopped thread's process. */
+size_t stopped_read(uint64_t address, char *into, size_t size);
+_Bool stopped_write(uint64_t address, const char *from, size_t size);
+int64_t stopped_map(uint64_t address, size_t size, int protection);
+void stopped_add_site(const Site *site);
+void stopped_retire(int32_t tag);
+void stopped_emit(RecordKind kind, int32_t tag, uint64_t object, const char *data, size_t size);
+void stopped_notice(_Bool degrades, const char *text);

@@ -1,0 +1,96 @@
+/* The seccomp programs. A filter sees a descriptor's number, not its type, so sockets are moved to
+ * a reserved range and only that is trapped. Reads there are not: a later filter can add a trap but
+ * none can remove one, so reads are trapped descriptor by descriptor, once a socket proves plain. */
+#include "engine.h"
+
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+
+enum { SOCKET_TYPE_MASK = 0xf };
+
+Trap reserved;
+
+/* Holds when the low half of that argument, masked, lies in first..last. */
+typedef struct { int argument; uint32_t mask, first, last; } Test;
+
+#define ANY UINT32_MAX
+#define EQUALS(argument, value) {argument, ANY, value, value}
+#define RULE(filter, number, ...) rule(filter, number, (Test[]){__VA_ARGS__}, COUNT(((Test[]){__VA_ARGS__})))
+
+static void put(Filter *filter, uint16_t code, uint32_t operand, size_t if_true, size_t if_false) {
+    if (filter->length == FILTER_MAX) abort();
+    filter->code[filter->length++] = (struct sock_filter){code, (uint8_t)if_true, (uint8_t)if_false, operand};
+}
+
+static void load(Filter *filter, size_t offset) { put(filter, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0); }
+static void answer(Filter *filter, uint32_t action) { put(filter, BPF_RET | BPF_K, action, 0, 0); }
+
+/* Traps the call if every test holds. The call's number is loaded before a rule and after it. */
+static void rule(Filter *filter, int number, const Test *tests, size_t count) {
+    put(filter, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, count ? 4 * count + 2 : 1);
+    for (size_t index = 0; index < count; index++) {
+        size_t after = 4 * (count - 1 - index) + 1;
+        load(filter, offsetof(struct seccomp_data, args) + sizeof(uint64_t) * (size_t)tests[index].argument);
+        put(filter, BPF_ALU | BPF_AND | BPF_K, tests[index].mask, 0, 0);
+        put(filter, BPF_JMP | BPF_JGE | BPF_K, tests[index].first, 0, after + 1);
+        put(filter, BPF_JMP | BPF_JGT | BPF_K, tests[index].last, after, 0);
+    }
+    answer(filter, SECCOMP_RET_TRACE);
+    if (count) load(filter, offsetof(struct seccomp_data, nr));
+}
+
+/* Starts a program. 32-bit calls are not followed; those that connect are trapped to say so. */
+static void begin(Filter *filter) {
+    filter->length = 0;
+    load(filter, offsetof(struct seccomp_data, arch));
+    put(filter, BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 6, 0);
+    load(filter, offsetof(struct seccomp_data, nr));
+    rule(filter, I386_SOCKETCALL, NULL, 0);
+    rule(filter, I386_CONNECT, NULL, 0);
+    answer(filter, SECCOMP_RET_ALLOW);
+    load(filter, offsetof(struct seccomp_data, nr));
+}
+
+/* Every call that uses, copies, replaces or closes one of these descriptors. */
+static void descriptor_rules(Filter *filter, Trap trap) {
+#define IN_TRAP(argument) {argument, ANY, trap.first, trap.last}
+    for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
+        if (transfer->writes || trap.reads) RULE(filter, transfer->number, IN_TRAP(transfer->fd));
+    static const int first_argument[] = {SYS_close, SYS_connect, SYS_dup, SYS_dup2, SYS_dup3};
+    for (size_t index = 0; index < COUNT(first_argument); index++) RULE(filter, first_argument[index], IN_TRAP(0));
+    RULE(filter, SYS_dup2, IN_TRAP(1));
+    RULE(filter, SYS_dup3, IN_TRAP(1));
+    RULE(filter, SYS_fcntl, IN_TRAP(0), EQUALS(1, F_DUPFD));
+    RULE(filter, SYS_fcntl, IN_TRAP(0), EQUALS(1, F_DUPFD_CLOEXEC));
+}
+
+void filter_trap(Filter *filter, Trap trap) {
+    begin(filter);
+    descriptor_rules(filter, trap);
+    answer(filter, SECCOMP_RET_ALLOW);
+}
+
+void filter_base(Filter *filter) {
+    /* The top quarter of what both the limit and select() allow. */
+    struct rlimit limit = {FD_SETSIZE, FD_SETSIZE};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    unsigned end = (unsigned)MIN(limit.rlim_cur, FD_SETSIZE);
+    reserved = (Trap){end - end / 4, end - 1, false};
+
+    begin(filter);
+    RULE(filter, SYS_getpid, EQUALS(0, STUB_MAGIC));
+    descriptor_rules(filter, reserved);
+    RULE(filter, SYS_socket, EQUALS(0, AF_INET), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_STREAM});
+    RULE(filter, SYS_socket, EQUALS(0, AF_INET6), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_STREAM});
+    RULE(filter, SYS_mmap, {2, PROT_EXEC, PROT_EXEC, PROT_EXEC}, {3, MAP_ANONYMOUS | MAP_SHARED, 0, 0});
+    RULE(filter, SYS_prctl, EQUALS(0, PR_SET_DUMPABLE));
+    static const int always[] = {SYS_close_range, SYS_exit_group, SYS_sendmsg};
+    for (size_t index = 0; index < COUNT(always); index++) rule(filter, always[index], NULL, 0);
+    answer(filter, SECCOMP_RET_ALLOW);
+}

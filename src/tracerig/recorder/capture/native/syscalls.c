@@ -1,0 +1,131 @@
+/* The trapped syscalls that make, copy and close sockets, load code or hide a process. */
+#include "engine.h"
+
+#include <linux/close_range.h>
+#include <linux/net.h>
+#include <netinet/in.h>
+#include <sys/prctl.h>
+
+/* After a connect, this many of the thread's syscalls are watched for a read that comes before any write. */
+enum { STEPS = 48 };
+
+/* The port of an IPv4 or IPv6 address in the tracee, or 0. Both keep it in the same place. */
+static int port_at(Task *task, uint64_t address) {
+    struct sockaddr_in peer;
+    if (!FETCH(task, address, &peer)) return 0;
+    return peer.sin_family == AF_INET || peer.sin_family == AF_INET6 ? ntohs(peer.sin_port) : 0;
+}
+
+static void on_connect(Task *task, Socket *socket) {
+    if (!socket || socket->state != SOCKET_UNKNOWN) return;
+    socket->port = port_at(task, task->call.args[1]);
+    /* With no probes there is no TLS whose speed matters. A shared socket may be read elsewhere. */
+    socket->wants_reads |= task->process->sites.count == 0 || socket->descriptors > 1;
+    if (!socket->wants_reads) task->steps = STEPS;
+    traps_update(task);
+}
+
+/* Done at the entry: by the exit, another thread may have been given the same number. */
+static void close_between(Task *task, unsigned first, unsigned last) {
+    Process *process = task->process;
+    for (size_t index = process->descriptors.count; index--;) {
+        int fd = process->descriptors.items[index].fd;
+        if ((unsigned)fd < first || (unsigned)fd > last) continue;
+        socket_audit(task, fd);
+        socket_detach(process, fd);
+    }
+}
+
+/* A socket sent over a Unix socket arrives under a number that no filter knows. */
+static void check_passed_sockets(Task *task) {
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[2048];
+    if (!task->process->descriptors.count || !FETCH(task, task->call.args[1], &message)) return;
+    size_t size = memory_read(task, (uint64_t)message.msg_control, control, MIN(message.msg_controllen, sizeof control));
+    message = (struct msghdr){.msg_control = control, .msg_controllen = size};
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
+        size_t end = MIN(part->cmsg_len, (size_t)(control + size - (char *)part));
+        for (size_t at = CMSG_LEN(0); at + sizeof(int) <= end; at += sizeof(int)) {
+            int fd;
+            memcpy(&fd, (char *)part + at, sizeof fd);
+            Socket *socket = socket_find(task->process, (uint64_t)fd);
+            if (socket && socket->port)
+                notice(task->process->pid, true, "socket-not-followed it sent its connection to port %d to another process",
+                       socket->port);
+        }
+    }
+}
+
+void syscall_entered(Task *task) {
+    const uint64_t *args = task->call.args;
+    const Transfer *transfer = transfer_of(task);
+    if (transfer) {
+        transfer_entered(task, transfer);
+        return;
+    }
+    switch (task->call.number) {
+    case SYS_connect: on_connect(task, socket_find(task->process, args[0])); break;
+    case SYS_sendmsg: check_passed_sockets(task); break;
+    case SYS_close: close_between(task, (unsigned)args[0], (unsigned)args[0]); break;
+    case SYS_close_range:
+        if (!(args[2] & CLOSE_RANGE_CLOEXEC)) close_between(task, (unsigned)args[0], (unsigned)args[1]);
+        break;
+    case SYS_exit_group:
+        EACH(Descriptor, held, task->process->descriptors) socket_audit(task, held->fd);
+        break;
+    case SYS_prctl:
+        if (args[0] != PR_SET_DUMPABLE || args[1] > 1) break;
+        if (args[1] == 0) memory_hold(task);
+        task->process->hidden = args[1] == 0;
+        break;
+    case SYS_dup2:
+    case SYS_dup3:
+        if ((int)args[0] != (int)args[1]) socket_audit(task, (int)args[1]);
+        task->awaits_exit = true;
+        break;
+    case SYS_dup:
+    case SYS_fcntl:
+    case SYS_socket:
+    case SYS_mmap: task->awaits_exit = true; break;
+    default: break;
+    }
+}
+
+static void follow(Task *task, int fd, Socket *socket, bool movable) {
+    if (!socket) {
+        socket_detach(task->process, fd);
+        return;
+    }
+    socket_attach(task->process, movable ? trap_move(task, fd) : fd, socket);
+    traps_update(task);
+}
+
+void syscall_returned(Task *task, long result) {
+    long number = task->call.number;
+    if (task->socket) transfer_returned(task, result);
+    else if (result < 0) return;
+    else if (number == SYS_mmap) image_mapped(task, (uint64_t)result);
+    else if (number == SYS_socket) follow(task, (int)result, socket_new(), true);
+    else follow(task, (int)result, socket_find(task->process, task->call.args[0]), number == SYS_dup || number == SYS_fcntl);
+}
+
+/* The entry of any syscall of a thread that has just connected. Filters run after this stop. */
+void syscall_stepped(Task *task) {
+    if (task->steps) task->steps--;
+    const Transfer *transfer = transfer_of(task);
+    if (!transfer || transfer->writes) return;
+    socket_find(task->process, task->call.args[transfer->fd])->wants_reads = true;
+    traps_update(task);
+}
+
+void syscall_foreign(Task *task) {
+    uint64_t address = (uint32_t)task->call.args[1];
+    if (task->call.number == I386_SOCKETCALL) {
+        uint32_t packed[2];
+        if (task->call.args[0] != SYS_CONNECT || !FETCH(task, address, &packed)) return;
+        address = packed[1];
+    }
+    int port = port_at(task, address);
+    if (port) notice(task->process->pid, true, "socket-not-followed it connected to port %d with 32-bit syscalls", port);
+}

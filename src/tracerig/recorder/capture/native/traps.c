@@ -1,0 +1,85 @@
+/* Getting each followed descriptor under a filter: by moving it, or by adding a filter for it. */
+#include "engine.h"
+
+#include <fcntl.h>
+#include <linux/seccomp.h>
+
+/* Every filter runs at every read, so after a few single descriptors whole blocks are trapped. */
+enum { SINGLE_TRAPS = 8, BLOCK = 64 };
+
+/* Moves a descriptor that the tracee has not yet been told of. Returns where it now is. */
+int trap_move(Task *task, int fd) {
+    /* A program that has closed a standard stream counts on getting its number back. */
+    if (fd <= STDERR_FILENO || (unsigned)fd >= reserved.first) return fd;
+    long flags = INJECT(task, SYS_fcntl, (uint64_t)fd, F_GETFD);
+    if (flags < 0) return fd;
+    long moved = INJECT(task, SYS_fcntl, (uint64_t)fd, flags & FD_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD, reserved.first);
+    if (moved < 0) return fd;
+    bool fits = moved <= (long)reserved.last;
+    INJECT(task, SYS_close, (uint64_t)(fits ? fd : moved));
+    if (!fits) return fd;
+    inject_result(task, moved);
+    return (int)moved;
+}
+
+static bool covers(Trap trap, unsigned fd, bool reads) {
+    return fd >= trap.first && fd <= trap.last && (trap.reads || !reads);
+}
+
+static bool is_trapped(const Process *process, unsigned fd, bool reads) {
+    EACH(const Trap, trap, process->traps)
+        if (covers(*trap, fd, reads)) return true;
+    return covers(reserved, fd, reads);
+}
+
+static long install(Task *task, Trap trap) {
+    struct Program { struct sock_fprog header; Filter filter; } program;
+    memset(&program, 0, sizeof program);
+    filter_trap(&program.filter, trap);
+    uint64_t page = inject_scratch(task);
+    program.header = (struct sock_fprog){program.filter.length, (void *)(page + offsetof(struct Program, filter))};
+    if (!page || !memory_write(task, page, &program, sizeof program)) return -EFAULT;
+    uint64_t flags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    long result = INJECT(task, SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, page);
+    return result > 0 ? -EBUSY : result; /* a thread with filters of its own */
+}
+
+typedef struct { Task *by; unsigned fd; } Reader;
+
+/* A thread already asleep in a read has passed the filters. Interrupted, it restarts the call. */
+static void restart_reader(Task *task, void *context) {
+    const Reader *reader = context;
+    char text[256];
+    int number, status;
+    unsigned fd;
+    if (task == reader->by || task->process != reader->by->process || task->awaits_exit) return;
+    if (proc_read(task->tid, "syscall", text, sizeof text) <= 0) return;
+    if (sscanf(text, "%d %x", &number, &fd) != 2 || fd != reader->fd) return;
+    for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++) {
+        if (transfer->number != number || transfer->writes) continue;
+        if (ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0 && wait_for(task->tid, &status))
+            wait_defer(task->tid, status);
+    }
+}
+
+/* Adds the filters that this process's sockets need by now. */
+void traps_update(Task *task) {
+    Process *process = task->process;
+    EACH(Descriptor, held, process->descriptors) {
+        const Socket *socket = held->socket;
+        unsigned fd = (unsigned)held->fd;
+        bool reads = socket->state == SOCKET_PLAIN || (socket->state == SOCKET_UNKNOWN && socket->wants_reads);
+        if (is_trapped(process, fd, reads)) continue;
+        Trap trap = {fd, fd, reads};
+        if (process->traps.count >= SINGLE_TRAPS) trap = (Trap){fd - fd % BLOCK, fd - fd % BLOCK + BLOCK - 1, reads};
+        /* Noted even if it fails, so that it is tried and reported once. */
+        APPEND(process->traps, trap);
+        long result = install(task, trap);
+        if (result < 0 && !memory_gone(task))
+            notice(process->pid, true, "socket-not-followed descriptor %u could not be trapped: %s", fd,
+                   strerror((int)-result));
+        if (result < 0 || !reads || process->tasks == 1) continue;
+        inject_reveal(task);
+        tasks_each(restart_reader, &(Reader){task, fd});
+    }
+}

@@ -1,0 +1,221 @@
+"""Streams of plaintext: which records belong to one connection, and in what order."""
+
+from collections.abc import Callable
+from itertools import count
+
+from msgspec import Struct
+
+from tracerig.model.evidence import Direction, Source
+from tracerig.recorder.capture.events import Closed, Data, Diagnostic, Event, Lost, Opened
+from tracerig.recorder.capture.labels import Labels
+from tracerig.recorder.capture.pairing import Pairing, Session, TlsSocket
+
+_SYSCALLS = {
+    0: "read", 1: "write", 19: "readv", 20: "writev", 44: "sendto", 45: "recvfrom", 46: "sendmsg",
+    47: "recvmsg", 299: "recvmmsg", 307: "sendmmsg", 327: "preadv2", 328: "pwritev2",
+}  # fmt: skip
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
+# Past this, replies stop waiting for a write that is still in flight.
+_HOLD_BYTES = 1 << 20
+
+
+class Record(Struct, gc=False):
+    """See `Record` and `RecordKind` in native/api.h."""
+
+    time_ns: int
+    pid: int
+    tag: int
+    thread: int
+    subject: int
+    value: int
+    data: bytes
+
+
+class _Stream:
+    def __init__(
+        self, pid: int, library: str, session: Session | None = None, port: int | None = None
+    ) -> None:
+        self.pid = pid
+        self.library = library
+        # Only for TLS.
+        self.session = session
+        self.port = port
+        # 0 until it has been announced.
+        self.number = 0
+        # Writes in flight, by thread. A reply can be read on one thread before the write of its
+        # request has returned on another, so what is read meanwhile is held back.
+        self.writes: dict[int, Record] = {}
+        self.held: list[Record] = []
+        self.held_bytes = 0
+
+
+class Streams:
+    def __init__(self, labels: Labels, publish: Callable[[Event], None], name: Callable[[int], str]) -> None:
+        self._labels = labels
+        self._publish = publish
+        self._name = name
+        self._numbers = count(1)
+        self._pairing = Pairing()
+        self._sockets: dict[int, _Stream] = {}
+        # By pid and by the TLS object's address, which alone is not a connection's identity.
+        self._objects: dict[int, dict[int, _Stream]] = {}
+
+    def plain_socket(self, record: Record) -> None:
+        self._sockets[record.subject] = _Stream(record.pid, "socket-syscall", port=record.value or None)
+
+    def tls_socket(self, record: Record) -> None:
+        self._close(self._sockets.pop(record.subject, None), record.time_ns)
+        socket = TlsSocket(record.pid, self._name(record.pid), record.value or None, record.time_ns)
+        self._pairing.socket_opened(record.subject, socket)
+
+    def ciphertext(self, record: Record) -> None:
+        self._pairing.ciphertext(record.subject, record.pid, record.thread, record.value, record.data)
+
+    def write_began(self, record: Record) -> None:
+        if stream := self._stream(record):
+            stream.writes[record.thread] = record
+            if stream.session:
+                self._pairing.write_began(stream.session, record.thread)
+
+    def write_ended(self, record: Record) -> None:
+        if record.tag >= 0:
+            self._pairing.write_ended(record.pid, record.thread)
+        if stream := self._find(record):
+            stream.writes.pop(record.thread, None)
+            if not stream.writes:
+                self._release(stream)
+
+    def outbound(self, record: Record) -> None:
+        stream = self._stream(record)
+        if stream and stream.session:
+            if stream.session.sent and record.data.startswith(_HTTP2_PREFACE):
+                stream = self._renew(stream, record)
+            assert stream.session
+            self._pairing.plaintext_sent(stream.session, record.thread, len(record.data))
+        if stream:
+            self._data(stream, record, "outbound")
+
+    def inbound(self, record: Record) -> None:
+        if not (stream := self._stream(record)):
+            return
+        if not stream.writes and not stream.held:
+            self._data(stream, record, "inbound")
+            return
+        stream.held.append(record)
+        stream.held_bytes += len(record.data)
+        if stream.held_bytes > _HOLD_BYTES:
+            self._release(stream)
+
+    def lost(self, record: Record, direction: Direction) -> None:
+        if stream := self._stream(record):
+            if direction == "inbound":
+                self._release(stream)
+            self._lose(stream, record, direction, record.value, record.data.decode())
+
+    def closed(self, record: Record) -> None:
+        if record.tag >= 0:
+            self._close(self._objects.get(record.pid, {}).pop(record.subject, None), record.time_ns)
+            return
+        self._close(self._sockets.pop(record.subject, None), record.time_ns)
+        self._pairing.socket_closed(record.subject)
+
+    def image_gone(self, pid: int, time_ns: int) -> None:
+        """A process has exited or called exec, and its TLS objects are no more."""
+        for stream in self._objects.pop(pid, {}).values():
+            self._close(stream, time_ns)
+        self._pairing.image_gone(pid)
+        self._report_silent(time_ns)
+
+    def finish(self, time_ns: int) -> None:
+        for pid in list(self._objects):
+            self.image_gone(pid, time_ns)
+        for stream in self._sockets.values():
+            self._close(stream, time_ns)
+        self._report_silent(time_ns)
+
+    def _find(self, record: Record) -> _Stream | None:
+        streams = self._sockets if record.tag < 0 else self._objects.get(record.pid, {})
+        return streams.get(record.subject)
+
+    def _stream(self, record: Record) -> _Stream | None:
+        """The record's stream. A TLS object's begins with its first record."""
+        stream = self._find(record)
+        if record.tag < 0:
+            return stream
+        if stream is None:
+            return self._begin(record)
+        if stream.session and not stream.writes and self._pairing.is_superseded(stream.session):
+            return self._renew(stream, record)
+        return stream
+
+    def _begin(self, record: Record) -> _Stream:
+        plan, point = self._labels[record.tag]
+        # Go's collector frees a connection that nobody closed, and NSPR closes inner layers unseen.
+        closes = plan.library not in ("go", "nss") and any(each.convention == "close" for each in plan.points)
+        session = Session(record.pid, reusable=not closes and point.convention != "candidate")
+        stream = self._objects.setdefault(record.pid, {})[record.subject] = _Stream(
+            record.pid, plan.library, session
+        )
+        return stream
+
+    def _renew(self, old: _Stream, record: Record) -> _Stream:
+        """Another connection has the address of one whose end was not seen."""
+        new = self._begin(record)
+        new.writes, old.writes = old.writes, {}
+        assert old.session
+        assert new.session
+        self._pairing.hand_over(old.session, new.session)
+        self._close(old, record.time_ns)
+        return new
+
+    def _announce(self, stream: _Stream, record: Record) -> None:
+        stream.number = next(self._numbers)
+        port = self._pairing.port(stream.session) if stream.session else stream.port
+        source: Source = "TlsUserSpace" if stream.session else "Syscall"
+        self._publish(Opened(record.time_ns, record.pid, stream.number, source, stream.library, port))
+
+    def _data(self, stream: _Stream, record: Record, direction: Direction) -> None:
+        if not stream.number:
+            self._announce(stream, record)
+        if stream.session:
+            stream.session.active_ns = record.time_ns
+        symbol = self._labels[record.tag].point.symbol if record.tag >= 0 else _SYSCALLS[-1 - record.tag]
+        self._publish(Data(record.time_ns, record.pid, stream.number, direction, symbol, record.data))
+
+    def _lose(self, stream: _Stream, record: Record, direction: Direction, size: int, reason: str) -> None:
+        if not stream.number:
+            self._announce(stream, record)
+        self._publish(Lost(record.time_ns, record.pid, stream.number, direction, size))
+        message = f"{self._name(record.pid)}: {size} {direction} bytes are missing: {reason}"
+        self._publish(Diagnostic(record.time_ns, record.pid, "bytes-lost", message, True))
+
+    def _release(self, stream: _Stream) -> None:
+        for record in stream.held:
+            self._data(stream, record, "inbound")
+        stream.held.clear()
+        stream.held_bytes = 0
+
+    def _close(self, stream: _Stream | None, time_ns: int) -> None:
+        if stream is None:
+            return
+        for write in stream.writes.values():
+            # Its thread died before it returned. A reply, or its ciphertext, shows that it went out.
+            if write.data and (stream.held or (stream.session and stream.session.unaccounted)):
+                if stream.session:
+                    self._pairing.plaintext_sent(stream.session, write.thread, write.value)
+                self._data(stream, write, "outbound")
+                if missing := write.value - len(write.data):
+                    self._lose(
+                        stream, write, "outbound", missing, "its thread ended in the middle of a write"
+                    )
+        self._release(stream)
+        if stream.number:
+            self._publish(Closed(time_ns, stream.number))
+
+    def _report_silent(self, time_ns: int) -> None:
+        for socket in self._pairing.take_silent():
+            message = (
+                f"{socket.owner}: a TLS connection to port {socket.port or 'unknown'} carried data, and no "
+                "probe saw its plaintext. `tracerig probes BINARY` shows which TLS libraries were recognised."
+            )
+            self._publish(Diagnostic(time_ns, socket.pid, "tls-without-plaintext", message, True))

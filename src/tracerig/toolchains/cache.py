@@ -1,0 +1,137 @@
+"""The build cache: folders named after their inputs, and remembered facts about installed programs."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from tracerig.errors import BuildError, InputError
+from tracerig.paths import cache_dir
+from tracerig.toolchains.job import Job, Progress
+
+# Part of every key. Raise it when the same inputs come to yield another entry.
+_FORMAT = 1
+_COMPLETE = ".complete"
+_NOT_SOURCES = frozenset({"__pycache__", "node_modules", "results", "target"})
+
+
+class Pending(Exception):
+    """What a dry cache raises where another would start work."""
+
+    def __init__(self, title: str, provisions: bool) -> None:
+        self.title = title
+        self.provisions = provisions
+
+
+class Cache:
+    def __init__(self, progress: Progress | None = None, *, dry: bool = False) -> None:
+        self.root = cache_dir()
+        self.dry = dry
+        self._progress = progress or (lambda _: None)
+
+    def entry(
+        self, name: str, inputs: object, make: Callable[[Job], None], *, title: str, provisions: bool = False
+    ) -> Path:
+        """The folder that `make` fills, once for each value of `inputs`.
+
+        Virtualenvs and conda prefixes hold their own path, so an entry is made in place, and counts
+        only once its marker exists. For the same reason the cache's path is part of the key.
+        """
+        folder = self.root / "builds" / f"{name}-{_key([str(self.root), inputs])}"
+        if os.path.exists(folder / _COMPLETE):
+            return folder
+        if self.dry:
+            raise Pending(title, provisions)
+        doing = f"{'provisioning' if provisions else 'building'} {title}"
+        try:
+            with self._locked(folder, title):
+                if not (folder / _COMPLETE).exists():
+                    self._progress(doing)
+                    _fill(Job(doing, folder, Path(f"{folder}.log"), self._progress), make)
+        except OSError as error:
+            raise BuildError(
+                f"{doing} failed: {error}.",
+                "Make room in the cache, or set TRACERIG_CACHE to another folder.",
+            ) from error
+        return folder
+
+    def fact(self, question: object, find: Callable[[], dict[str, str]]) -> dict[str, str]:
+        """What `find` learns of the file at its answer's "path", kept until that file changes."""
+        file = self.root / "facts" / f"{_key(question)}.json"
+        with contextlib.suppress(OSError, ValueError):
+            stamp, kept = json.loads(file.read_bytes())
+            if stamp == identity(kept["path"]):
+                return dict(kept)
+        answer = find()
+        # A fact that cannot be kept is only slower to learn.
+        with contextlib.suppress(OSError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
+                json.dump([identity(answer["path"]), answer], draft)
+            os.replace(draft.name, file)
+        return answer
+
+    @contextlib.contextmanager
+    def _locked(self, folder: Path, title: str) -> Iterator[None]:
+        import filelock  # slow to import, and a warm hit takes no lock
+
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(f"{folder}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            self._progress(f"waiting for another build of {title}")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def _fill(job: Job, make: Callable[[Job], None]) -> None:
+    if job.folder.exists():  # left by a build that was killed
+        shutil.rmtree(job.folder)
+    job.folder.mkdir()
+    try:
+        make(job)
+        (job.folder / _COMPLETE).touch()
+    except BaseException:
+        shutil.rmtree(job.folder, ignore_errors=True)
+        raise
+
+
+def _key(inputs: object) -> str:
+    text = json.dumps([_FORMAT, inputs], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def identity(path: str | Path) -> str:
+    """Text that changes when the file is replaced or edited, without reading it."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return f"{path}:absent"
+    return f"{path}:{found.st_ino}:{found.st_size}:{found.st_mtime_ns}"
+
+
+def contents(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """The hash of each named file, for a key that does not depend on where the folder is."""
+    try:
+        return {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
+    except OSError as error:
+        raise InputError(
+            f"cannot read {error.filename}: {error.strerror}.", f"Check {folder / 'build.toml'}."
+        ) from error
+
+
+def sources(folder: Path) -> Iterator[str]:
+    """The files under `folder`, by relative name, without hidden ones and what tools leave there."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in _NOT_SOURCES and not name.startswith(".")]
+        for name in files:
+            if not name.startswith("."):
+                yield os.path.relpath(os.path.join(parent, name), folder)

@@ -1,0 +1,87 @@
+"""A command from an npm package, at its pinned version or at the one that the user picks."""
+
+import os
+import re
+import shutil
+
+from tracerig.errors import BuildError
+from tracerig.process import Network, clean_environment
+from tracerig.toolchains import tools
+from tracerig.toolchains.cache import Cache, Pending
+from tracerig.toolchains.job import Job, NoAnswer, ask
+from tracerig.toolchains.program import executable, version_of
+from tracerig.toolchains.recipe import Artifact, Recipe
+
+_VERSION = re.compile(r"\d+\.\d+\.\d+([-+][\w.+-]+)?")
+_QUIET = ("--no-audit", "--no-fund", "--no-update-notifier")
+
+
+class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
+    package: str
+    version: str
+    # The command that it installs. By default it has the recipe's name.
+    program: str = ""
+    # The oldest Node.js that runs it.
+    node: str = ""
+    # The environment variable that takes the place of `version`.
+    setting: str = ""
+
+    def make(self, cache: Cache) -> Artifact:
+        return self.make_version(cache, None)
+
+    def make_version(self, cache: Cache, asked: str | None) -> Artifact:
+        """`asked` is a version, "latest" or the user's own binary."""
+        from_setting = None if asked else os.environ.get(self.setting)
+        choice = asked or from_setting or self.version
+        if choice == "latest":
+            return self._installed(self._latest(cache), cache)
+        if _VERSION.fullmatch(choice):
+            return self._installed(choice, cache)
+        path = executable(choice, self.setting if from_setting else f"the version of {self.name}")
+        with path.open("rb") as file:
+            is_script = file.read(2) == b"#!"
+        bin_dirs = tools.find("node", cache, self.node).bin_dirs if is_script else ()
+        return self.artifact(path, version_of(path, bin_dirs, cache), bin_dirs)
+
+    def _latest(self, cache: Cache) -> str:
+        if cache.dry:
+            raise Pending(f"the latest {self.package}", provisions=True)
+        node = tools.find("node", cache, self.node)
+        view = ["view", *_QUIET, f"{self.package}@latest", "version"]
+        try:
+            return ask([node.path.with_name("npm"), *view], env=_npm_environment(node, cache))
+        except NoAnswer as error:
+            raise BuildError(
+                f"npm cannot tell the latest version of {self.package}: {error}.",
+                "Check the network and `npm config get registry`, or name a version.",
+            ) from error
+
+    def _installed(self, version: str, cache: Cache) -> Artifact:
+        node = tools.find("node", cache, self.node)
+        npm, spec = node.path.with_name("npm"), f"{self.package}@{version}"
+        launcher = f"node_modules/.bin/{self.program or self.name}"
+
+        def install(job: Job) -> None:
+            (job.folder / "package.json").write_text('{"private": true}\n')
+            job.run([npm, "install", *_QUIET, "--ignore-scripts", spec], env=_npm_environment(node, cache))
+            # Install scripts may start the agent, so they get what it gets: no network, no real HOME.
+            home = job.folder / "home"
+            with Network() as network:
+                job.run(
+                    [npm, "rebuild", *_QUIET], env=clean_environment(home, node.bin_dirs), network=network
+                )
+            shutil.rmtree(home)
+            if not (job.folder / launcher).exists():
+                raise job.failure(f"{spec} has no {launcher}.")
+
+        # Native addons are built for one major version of Node.js.
+        inputs = [spec, launcher, tools.numbers(node.version)[0]]
+        folder = cache.entry(self.name, inputs, install, title=spec, provisions=True)
+        return self.artifact(folder / launcher, version, node.bin_dirs)
+
+
+def _npm_environment(node: tools.Tool, cache: Cache) -> dict[str, str]:
+    env = node.environment() | {"npm_config_cache": str(cache.root / "npm")}
+    if "SSL_CERT_FILE" in env:  # Node.js does not read that one
+        env.setdefault("NODE_EXTRA_CA_CERTS", env["SSL_CERT_FILE"])
+    return env

@@ -1,0 +1,3 @@
+module tracerig/workloads
+
+go 1.21

@@ -1,0 +1,54 @@
+"""Write a trace as OTLP JSON or as evidence, or send it to an OTLP collector.
+
+With no -o, OTLP goes to --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT if one is set, and otherwise to
+standard output.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+
+from tracerig.errors import InputError
+from tracerig.recorder import Trace, open_trace
+from tracerig.recorder.export import otlp
+from tracerig.recorder.export.evidence import as_evidence
+from tracerig.recorder.export.files import write_json
+
+_ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path, help="a trace")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("-o", "--output", metavar="OUT", type=Path, help="a file, or - for standard output")
+    where.add_argument("--endpoint", metavar="URL", help="a collector that takes OTLP over HTTP")
+    parser.add_argument("--format", choices=("otlp", "evidence"), default="otlp", help="default: otlp")
+    parser.add_argument(
+        "--content", action="store_true", help="put messages, tool calls and command arguments in the OTLP"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.format == "evidence" and args.endpoint is not None:
+        raise InputError("a collector takes OTLP, not evidence.", "Leave out --format or --endpoint.")
+    configured = args.output is None and any(map(os.environ.get, _ENDPOINT_VARIABLES))
+    with open_trace(args.file) as trace:
+        if args.format == "evidence":
+            write_json(args.output, [msgspec.json.encode(as_evidence(trace, content=args.content)), b"\n"])
+        elif args.endpoint is not None or configured:
+            _send(trace, args.endpoint, args.content)
+        else:
+            write_json(args.output, otlp.as_json(trace, content=args.content))
+        if trace.health != "clean":
+            print(f"tracerig: the trace is degraded; tracerig show {args.file} says why", file=sys.stderr)
+    return 0
+
+
+def _send(trace: Trace, endpoint: str | None, content: bool) -> None:
+    from tracerig.recorder.export.collector import find_collector, send  # slow to load
+
+    collector = find_collector(endpoint, os.environ)
+    print(f"tracerig: sent {send(trace, collector, content=content)} spans to {collector}", file=sys.stderr)

@@ -1,0 +1,47 @@
+"""Print a trace: its health, and the tree of its processes, HTTP requests and LLM calls."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import msgspec
+
+from tracerig.recorder import Trace, open_trace
+from tracerig.recorder.export.outline import outline
+from tracerig.recorder.text import harmless
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path, help="a trace, finished or still being written")
+    parser.add_argument("--json", action="store_true", help="print the calls as JSON")
+    parser.add_argument("--full", action="store_true", help="do not shorten prompts, replies and arguments")
+
+
+def run(args: argparse.Namespace) -> int:
+    with open_trace(args.file) as trace:
+        if args.json:
+            _print_json(trace)
+        else:
+            for line in outline(trace, full=args.full):
+                sys.stdout.buffer.write(f"{harmless(line)}\n".encode(sys.stdout.encoding, "backslashreplace"))
+    sys.stdout.flush()
+    return 0
+
+
+def _print_json(trace: Trace) -> None:
+    """A call to a line, and in ASCII, so that no control character reaches a terminal."""
+    head = {
+        "version": 1,
+        "name": trace.run.name,
+        "command": trace.run.command,
+        "returncode": trace.run.returncode,
+        "state": trace.state,
+        "health": trace.health,
+        "lost_bytes": trace.lost_bytes,
+        "diagnostics": [str(diagnostic) for diagnostic in trace.diagnostics],
+    }
+    print(json.dumps(head).removesuffix("}"), end=', "calls": [')
+    for number, call in enumerate(trace.calls()):
+        print("," if number else "", json.dumps(msgspec.to_builtins(call)), sep="\n", end="")
+    print("\n]}")

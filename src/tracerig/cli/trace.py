@@ -1,0 +1,101 @@
+"""Run a command under the built-in tracer, and record what it and its descendants say to their models.
+
+The command keeps its input, output and exit status. The count of calls and the health of the trace go
+to standard error.
+"""
+
+import argparse
+import contextlib
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from tracerig.errors import InputError
+from tracerig.recorder import open_trace
+from tracerig.recorder.capture import LaunchError
+from tracerig.recorder.run import record
+from tracerig.recorder.text import count_of, harmless, tally_of
+
+_EXPECTATION_NOT_MET = 125
+_NOT_FOUND = 127
+_DIAGNOSTICS_SHOWN = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s -o FILE [--name NAME] [--expect-calls N] -- COMMAND [ARGS...]"
+    parser.add_argument("-o", "--output", metavar="FILE", type=Path, required=True, help="the trace to write")
+    parser.add_argument("--name", help="a name for the trace (default: the command's)")
+    parser.add_argument(
+        "--expect-calls",
+        metavar="N",
+        type=_count,
+        help=f"exit {_EXPECTATION_NOT_MET} if there were fewer LLM calls, or the trace is degraded",
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="the command and its arguments")
+
+
+def run(args: argparse.Namespace) -> int:
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not command:
+        raise InputError("there is no command to trace.", "Put it last: tracerig trace -o FILE -- COMMAND")
+    # Looked at first, so that a mistyped command does not cost the trace that is already there.
+    if not shutil.which(command[0], os.F_OK):
+        _say(f"{command[0]}: command not found")
+        return _NOT_FOUND
+    try:
+        ending = record(command, args.output, args.name)
+    except LaunchError as error:
+        _say(error.cause)
+        return error.returncode
+    if ending.write_failure:
+        _say(f"writing {args.output} stopped early: {ending.write_failure}")
+    calls, clean = _summarise(args.output)
+    if args.expect_calls is not None and (calls < args.expect_calls or not clean):
+        problem = f"there were {calls}" if calls < args.expect_calls else "the trace is degraded"
+        _say(f"--expect-calls {args.expect_calls} is not met: {problem}")
+        return _EXPECTATION_NOT_MET
+    return ending.returncode if ending.returncode >= 0 else _die_by(-ending.returncode)
+
+
+def _summarise(path: Path) -> tuple[int, bool]:
+    """Print what the file holds. Returns its count of calls, prewarms aside, and whether it is clean."""
+    try:
+        with open_trace(path) as trace:
+            tally = tally_of(trace.calls())
+            _say(f"{count_of(tally)}, health {trace.health}, in {path}")
+            faults = [diagnostic for diagnostic in trace.diagnostics if diagnostic.degrades]
+    except InputError as error:  # the command removed it, say; its exit status still counts
+        _say(error.cause)
+        return 0, False
+    for diagnostic in faults[:_DIAGNOSTICS_SHOWN]:
+        _say(str(diagnostic))
+    if len(faults) > _DIAGNOSTICS_SHOWN:
+        _say(f"and {len(faults) - _DIAGNOSTICS_SHOWN} more: see tracerig show {path}")
+    return tally.total() - tally["prewarm"], not faults
+
+
+def _say(line: str) -> None:
+    # The command's status must get through even if standard error is closed or its reader has left.
+    with contextlib.suppress(OSError):
+        if sys.stderr:
+            os.write(sys.stderr.fileno(), os.fsencode(f"tracerig: {harmless(line)}\n"))
+
+
+def _die_by(number: int) -> int:
+    """End as the command did, so that a shell or a supervisor sees the same thing."""
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core of the tracer would hold unmasked bytes
+    with contextlib.suppress(OSError, ValueError):  # SIGKILL has no disposition
+        signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    os.kill(os.getpid(), number)
+    return 128 + number  # as process 1 of a container, which cannot signal itself
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a count")
+    return int(text)

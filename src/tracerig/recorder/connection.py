@@ -1,0 +1,78 @@
+"""The path of one connection's bytes: through the masker, then into rows and into the decoder."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from tracerig.model.evidence import Direction
+from tracerig.recorder import decode
+from tracerig.recorder.capture.events import Data, Lost
+from tracerig.recorder.exchanges import Exchanges
+from tracerig.recorder.masking import Secrets
+from tracerig.recorder.masking.stream import StreamMasker
+from tracerig.recorder.processes import Process
+from tracerig.recorder.store.records import Diagnostic, Row, Stream
+from tracerig.recorder.store.writer import Writer
+
+
+class Connection:
+    """The decoder is given only masked bytes, so nothing that it reports can hold a masked credential."""
+
+    def __init__(self, writer: Writer, stream: Stream, secrets: Secrets, process: Process) -> None:
+        self._writer = writer
+        self._stream = stream.id
+        self._sender = process
+        self._masker = StreamMasker(secrets)
+        self._decoder = decode.Decoder()
+        self._exchanges = Exchanges(writer, stream.id)
+        # The reads and writes whose bytes the masker still holds, and how many bytes of each.
+        self._held: dict[Direction, deque[tuple[Data, int]]] = {"outbound": deque(), "inbound": deque()}
+        writer.add_stream(stream)
+
+    def is_replaced_by(self, event: Data) -> bool:
+        return self._masker.is_new_connection(event.direction, event.data)
+
+    def add(self, event: Data, process: Process) -> None:
+        if event.direction == "outbound":
+            self._sender = process
+        self._held[event.direction].append((event, len(event.data)))
+        self._store(event.direction, self._masker.feed(event.direction, event.data))
+
+    def lose(self, event: Lost) -> None:
+        self._store(event.direction, self._masker.lose(event.direction, event.count))
+        self._writer.add_row(
+            Row(self._stream, event.direction, event.time_ns, event.pid, "", b"", event.count)
+        )
+        self._report(self._decoder.lose(event.direction, event.count, event.time_ns))
+
+    def close(self, time_ns: int) -> None:
+        for direction in self._held:
+            self._store(direction, self._masker.flush(direction))
+        self._report(self._decoder.close(time_ns))
+        if withheld := self._masker.withheld:
+            message = (
+                f"{withheld} bytes of stream {self._stream} were overwritten: they might hold a credential"
+            )
+            self._writer.add_diagnostic(Diagnostic(time_ns, self._sender.pid, "withheld", message, True))
+
+    def _store(self, direction: Direction, safe: bytes) -> None:
+        """Masking keeps lengths, so safe bytes can be dealt back to the calls that carried them."""
+        held = self._held[direction]
+        at = 0
+        while at < len(safe):
+            event, size = held.popleft()
+            data = safe[at : at + size]
+            at += size
+            if len(data) < size:
+                held.appendleft((event, size - len(data)))
+            self._writer.add_row(
+                Row(self._stream, direction, event.time_ns, event.pid, event.symbol, data, 0)
+            )
+            self._report(self._decoder.feed(direction, data, event.time_ns))
+
+    def _report(self, events: Iterable[decode.Event]) -> None:
+        for event in events:
+            if isinstance(event, decode.Diagnostic):
+                diagnostic = Diagnostic(event.time_ns, self._sender.pid, "undecoded", event.message, True)
+                self._writer.add_diagnostic(diagnostic)
+            else:
+                self._exchanges.add(event, self._sender)

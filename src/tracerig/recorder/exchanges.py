@@ -1,0 +1,148 @@
+"""Turns what the decoder finds on one connection into http.message and llm.* actions."""
+
+import msgspec
+
+from tracerig.model.llm import Outcome
+from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
+from tracerig.recorder.processes import PERFORMED, Process
+from tracerig.recorder.store.records import (
+    Action,
+    Detail,
+    HttpMessage,
+    Link,
+    LlmCall,
+    LlmRequest,
+    LlmResponse,
+)
+from tracerig.recorder.store.writer import Writer
+
+_SWITCHING_PROTOCOLS = 101
+
+
+class _Exchange(msgspec.Struct):
+    process: Process
+    authority: str | None = None
+    request: Action | None = None
+    response: Action | None = None
+    has_call: bool = False
+
+
+class Exchanges:
+    """Each action is stored when it begins, so a trace that is cut short still shows what was open."""
+
+    def __init__(self, writer: Writer, stream: int) -> None:
+        self._writer = writer
+        self._stream = stream
+        self._open: dict[int, _Exchange] = {}
+        self._calls: dict[int, tuple[Action, LlmCall]] = {}
+
+    def add(self, event: HttpRequest | HttpResponse | CallStarted | CallEnded, sender: Process) -> None:
+        """`sender` is the process that last wrote to the connection."""
+        exchange = self._open.setdefault(event.exchange, _Exchange(sender))
+        match event:
+            case HttpRequest():
+                exchange.authority = event.authority
+                exchange.request = self._message(event, exchange.process)
+            case HttpResponse():
+                exchange.response = self._message(event, exchange.process)
+                if not exchange.has_call and event.status != _SWITCHING_PROTOCOLS:
+                    del self._open[event.exchange]
+            case CallStarted():
+                exchange.has_call = True
+                self._start_call(event, exchange, sender)
+            case CallEnded():
+                self._end_call(event, exchange)
+
+    def _message(self, event: HttpRequest | HttpResponse, process: Process) -> Action:
+        request = event if isinstance(event, HttpRequest) else None
+        message = HttpMessage(
+            stream=self._stream,
+            direction="outbound" if request else "inbound",
+            protocol=event.protocol,
+            method=request.method if request else None,
+            path=request.path if request else None,
+            authority=request.authority if request else None,
+            status=event.status if isinstance(event, HttpResponse) else None,
+            headers=event.headers,
+            body_size=event.body_size,
+            body_sha256=event.body_sha256,
+            problem=event.problem,
+        )
+        times = event.start_ns, event.end_ns
+        return self._add(message, process.holder(), PERFORMED, process.pid, times, _outcome(event.problem))
+
+    def _start_call(self, event: CallStarted, exchange: _Exchange, sender: Process) -> None:
+        parent, call_id = sender.invocation(), self._writer.next_id()
+        asked = LlmRequest(model=event.model, body=event.body, messages=event.messages)
+        times = event.start_ns, event.end_ns
+        request = self._add(asked, call_id, "llm.call.request", sender.pid, times, _outcome(event.problem))
+        call = LlmCall(
+            stream=self._stream,
+            api=event.api,
+            model=event.model,
+            authority=exchange.authority,
+            websocket=event.websocket,
+            prewarm=event.prewarm,
+            request_sha256=event.request_sha256,
+            request=request.id,
+        )
+        action = Action(
+            id=call_id, parent=parent, role=PERFORMED, pid=sender.pid, start_ns=event.start_ns, detail=call
+        )
+        self._writer.add_action(action)
+        self._calls[event.call] = action, call
+        self._attach(exchange.request, request, call)
+
+    def _end_call(self, event: CallEnded, exchange: _Exchange) -> None:
+        action, call = self._calls.pop(event.call)
+        answer = LlmResponse(model=event.response_model, id=event.response_id, reply=event.reply)
+        times = event.start_ns or event.end_ns, event.end_ns
+        response = self._add(answer, action.id, "llm.call.response", action.pid, times, event.outcome)
+        self._writer.add_cross_link(Link(call.request, response.id, "llm.request.llm_response"))
+        self._attach(exchange.response, response, call)
+        action.end_ns, action.status = event.end_ns, event.outcome
+        action.detail = msgspec.structs.replace(
+            call,
+            response=response.id,
+            response_sha256=event.response_sha256,
+            http_status=event.http_status,
+            first_chunk_ns=event.first_chunk_ns,
+            reason=event.reason,
+        )
+        self._writer.end_action(action)
+        if call.websocket:
+            return
+        del self._open[event.exchange]
+        # A client may stop reading at the terminal event. That is no failure of the message.
+        if event.outcome == "success" and exchange.response and exchange.response.status != "success":
+            exchange.response.status = "success"
+            self._writer.end_action(exchange.response)
+
+    def _attach(self, message: Action | None, owner: Action, call: LlmCall) -> None:
+        if message is None:
+            return
+        link = Link(owner.id, message.id, f"{owner.kind}.http_message")
+        if call.websocket:  # its calls share the upgrade's two messages, so none of them holds those
+            self._writer.add_cross_link(link)
+        else:
+            self._writer.move(link)
+
+    def _add(
+        self, detail: Detail, parent: int | None, role: str, pid: int, times: tuple[int, int], status: Outcome
+    ) -> Action:
+        action = Action(
+            id=self._writer.next_id(),
+            parent=parent,
+            role=role,
+            pid=pid,
+            start_ns=times[0],
+            end_ns=times[1],
+            status=status,
+            detail=detail,
+        )
+        self._writer.add_action(action)
+        return action
+
+
+def _outcome(problem: str) -> Outcome:
+    return "incomplete" if problem else "success"

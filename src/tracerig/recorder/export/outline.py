@@ -1,0 +1,77 @@
+"""A trace as lines for a person. They hold captured text as it is: a terminal needs `harmless`."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tracerig.recorder.store.reader import Trace
+from tracerig.recorder.store.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
+from tracerig.recorder.text import count_of, ending, tally_of, title
+
+_WIDTH = 160
+_INDENT = "  "
+# A chain of execs can be thousands deep.
+_DEEPEST = 16
+
+
+def outline(trace: Trace, *, full: bool) -> Iterator[str]:
+    run = trace.run
+    width = None if full else _WIDTH
+    yield f"{run.name}: {count_of(tally_of(trace.calls()))}, health {trace.health}"
+    state = trace.state if run.returncode is None else ending(run.returncode)
+    yield f"{_shorten(shlex.join(run.command), width)}  [{state}, {_seconds(trace.end_ns - run.start_ns)}]"
+    for diagnostic in trace.diagnostics:
+        yield f"{'!' if diagnostic.degrades else '-'} {diagnostic}"
+    yield ""
+    children: defaultdict[int | None, list[int]] = defaultdict(list)
+    for action in trace.actions():
+        children[action.parent].append(action.id)
+    pending = [(id, 0) for id in reversed(children[None])]
+    while pending:
+        id, depth = pending.pop()
+        action = trace.action(id)
+        indent = _INDENT * min(depth, _DEEPEST)
+        first, *rest = _lines(trace, action, width)
+        yield f"{_seconds(action.start_ns - run.start_ns):>10}  {indent}{action.kind}  {first}"
+        yield from (f"{'':10}  {indent}{_INDENT}{line}" for line in rest)
+        if not isinstance(action.detail, LlmCall):  # its lines already tell of its request and response
+            pending += ((child, depth + 1) for child in reversed(children[id]))
+
+
+def _lines(trace: Trace, action: Action, width: int | None) -> Iterator[str]:
+    match detail := action.detail:
+        case Invocation():
+            yield f"{title(action)}  [pid {action.pid}]"
+        case Exec():
+            end = "" if detail.returncode is None else f", {ending(detail.returncode)}"
+            yield f"{_shorten(shlex.join(detail.argv), width)}  [pid {action.pid}{end}]"
+        case HttpMessage():
+            facts = filter(None, (detail.authority, f"{detail.body_size} bytes", detail.problem))
+            yield f"{_shorten(title(action), width)}  [{', '.join(facts)}]"
+        case LlmCall():
+            yield from _call_lines(trace, trace.call(action), width)
+
+
+def _call_lines(trace: Trace, call: Call, width: int | None) -> Iterator[str]:
+    facts = [call.api, call.library, f"HTTP {call.http_status}" if call.http_status else "no response"]
+    tokens = {"in": call.usage.input_tokens, "out": call.usage.output_tokens}
+    facts += (f"{count} {way}" for way, count in tokens.items() if count is not None)
+    if call.end_ns:
+        facts.append(_seconds(call.end_ns - call.start_ns))
+    yield f"{call.model or '?'}  {'prewarm' if call.prewarm else call.status}  [{', '.join(facts)}]"
+    said = [(message.role, message.text) for message in trace.request(call).messages[-1 if width else 0 :]]
+    said += [("reasoning", call.reasoning), ("reply", call.text)]
+    said += [("tool call", f"{tool.name} {tool.arguments}") for tool in call.tool_calls]
+    for label, text in [*said, ("problem", call.reason)]:
+        lines = [_shorten(text, width)] if width else text.split("\n")
+        if text:
+            yield f"{label}: {lines[0]}"
+            yield from (f"{_INDENT}| {line}" for line in lines[1:])
+
+
+def _shorten(text: str, width: int | None) -> str:
+    return text if width is None or len(text) <= width else f"{text[:width]}..."
+
+
+def _seconds(nanoseconds: int) -> str:
+    return f"{nanoseconds / 1e9:.3f} s"

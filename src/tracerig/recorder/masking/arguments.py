@@ -1,0 +1,117 @@
+"""Credentials in a command's arguments, and in the scripts that `sh -c` and its like are given."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tracerig.recorder.masking.rules import Secrets, Span, after_scheme, is_secret_header, is_secret_setting
+
+_MASK = b"***"
+
+# A name and what joins it to a value: NAME=, "name": , Name: or --name and a space.
+_NAME = re.compile(
+    rb"(?<![\w.-])(?:-H)?(?P<name>[\w.-]++)(?:(?P<quote>\\?['\"])?[ \t]*(?P<joint>[=:])[ \t]*|(?:\s|\\\n)+)"
+)
+# One word of a shell, quotes and escapes included. A quote that is never closed runs to the end.
+_WORD = re.compile(
+    rb"""(?:\\"(?:(?!\\").)*+(?:\\")?|\\.|'[^']*+'?|"(?:\\.|[^"])*+"?|[^\s;&|()<>,}])++""", re.S
+)
+_REST_OF_LINE = {
+    b"'": re.compile(rb"[^'\r\n]*"),
+    b'"': re.compile(rb'(?:\\.|[^"\r\n])*'),
+    b"=": re.compile(rb"[^'\"\r\n]*"),
+    b"": re.compile(rb"[^\r\n]*"),
+}
+_BEARER = re.compile(rb"\bBearer\\? +([\w.~+/=-]{8,})")
+_SCRIPT_OPTION = re.compile(rb"-[a-z]*[ce]")
+# Too short or too common to count as secret with any other program.
+_CURL_OPTIONS = frozenset({b"-u", b"-U", b"-b", b"--user", b"--proxy-user"})
+
+
+def mask_arguments(argv: Sequence[bytes], secrets: Secrets) -> tuple[str, ...]:
+    """The arguments as text, with `***` for each credential."""
+    curl = any(argument.endswith(b"curl") for argument in argv)
+    masked = []
+    for before, argument in zip((b"", *argv), argv, strict=False):
+        name, equals, _ = argument.partition(b"=")
+        if _is_secret_option(before, curl) and not argument.startswith(b"--"):
+            spans = [(0, len(argument))]
+        elif curl and argument[:2] in _CURL_OPTIONS and b":" in argument:
+            spans = [(2, len(argument))]
+        elif equals and _is_secret_assignment(name, curl) and not _SCRIPT_OPTION.fullmatch(before):
+            spans = [(len(name) + 1, len(argument))]
+        else:
+            spans = _in_text(argument, secrets)
+        masked.append(_replace(argument, spans))
+    return tuple(masked)
+
+
+def mask_text(text: str, secrets: Secrets) -> str:
+    """A name or a message, masked as a script would be."""
+    raw = text.encode(errors="backslashreplace")
+    return _replace(raw, _in_text(raw, secrets))
+
+
+def _is_secret_option(word: bytes, curl: bool) -> bool:
+    if curl and word in _CURL_OPTIONS:
+        return True
+    return (
+        word.startswith(b"-")
+        and not word.startswith(b"--no-")
+        and _is_plain(word)
+        and is_secret_setting(word)
+    )
+
+
+def _is_secret_assignment(name: bytes, curl: bool) -> bool:
+    return (_is_plain(name) and is_secret_setting(name)) or (curl and name in _CURL_OPTIONS)
+
+
+def _is_plain(name: bytes) -> bool:
+    return name.translate(None, b"-_.").isalnum()
+
+
+def _in_text(text: bytes, secrets: Secrets) -> list[Span]:
+    bearers = (found.span(1) for found in _BEARER.finditer(text))
+    return [*secrets.in_argument(text), *bearers, *_named_values(text)]
+
+
+def _named_values(text: bytes) -> Iterator[Span]:
+    curl = b"curl" in text
+    at = 0
+    while found := _NAME.search(text, at):
+        at = found.end()
+        name, joint = found["name"], found["joint"]
+        if joint == b":" and not found["quote"] and not text.startswith((b'"', b"'"), at):
+            value = _header_value(text, found) if is_secret_header(name) else None
+        elif _is_secret_assignment(name, curl) if joint else _is_secret_option(name, curl):
+            value = _WORD.match(text, at)
+        else:
+            continue
+        if value:
+            at = value.end()
+            yield _inside_quotes(text, *value.span())
+
+
+def _header_value(text: bytes, name: re.Match[bytes]) -> re.Match[bytes] | None:
+    """A header fills a line or a quoted string. In the middle of a sentence, one word is taken."""
+    before = text[max(name.start() - 1, 0) : name.start()].strip(b"\n")
+    return _REST_OF_LINE.get(before, _WORD).match(text, after_scheme(text, name.end()))
+
+
+def _inside_quotes(text: bytes, start: int, end: int) -> Span:
+    """Keep the quotes around a value, so that the script still reads as one."""
+    word = text[start:end]
+    for quote in (b"'", b'"'):
+        if word.count(quote) == 2 and word.startswith(quote) and word.endswith(quote):
+            return start + 1, end - 1
+    return start, end
+
+
+def _replace(text: bytes, spans: list[Span]) -> str:
+    parts: list[bytes] = []
+    at = 0
+    for start, end in sorted(span for span in spans if span[0] < span[1]):
+        if start > at or not parts:
+            parts += [text[at:start], _MASK]
+        at = max(at, end)
+    return b"".join([*parts, text[at:]]).decode(errors="backslashreplace")

@@ -1,0 +1,111 @@
+"""What counts as a credential: by the name that it goes under, by its shape, or by its value."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+Span = tuple[int, int]
+
+FILL = b"*"
+
+# Names are judged by their last word, so `max_tokens` and `x-ratelimit-limit-tokens` are not credentials.
+_ENDINGS = (
+    *(kind + joint + b"key" for kind in (b"api", b"access", b"subscription") for joint in (b"", b"-")),
+    *(b"authorization", b"cookie", b"credential", b"password", b"secret", b"signature", b"token"),
+)
+_HEADER_ENDINGS = tuple(b"-" + ending for ending in _ENDINGS)
+_PARAMETERS = frozenset({b"key", b"sig", b"auth"})
+# Variables and options are named more freely than headers are: PGPASSWORD, apiKey, --secret-key.
+_SETTING_ENDINGS = (*_ENDINGS, b"-key", b"-auth", b"-pass", b"-pat", b"-bearer", b"passwd", b"passphrase")
+
+_SCHEME = re.compile(rb"[ \t]*(?:(?:bearer|basic) +)?", re.I)
+_PARAMETER = re.compile(rb"[?&]([\w-]{1,64})=")
+_PARAMETER_VALUE = re.compile(rb"[^&\s'\"]*")
+_USERINFO = re.compile(rb"://([^/?#\s'\"]+)@")
+_KEY_SHAPED = re.compile(
+    rb"(?<![\w-])(?:"
+    rb"(?:sk|xai|pplx|glpat|xox[a-z])-[\w-]{16,}|(?:gsk|hf|npm|gh[opsur]|github_pat|sk_live)_\w{20,}"
+    rb"|AIza[\w-]{30,}|ya29\.[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]+)"
+)
+
+# Shorter values are words such as `dummy` or `postgres`, which also occur where they are no secret.
+_SHORTEST_IN_ARGUMENTS = 8
+_SHORTEST_IN_TRAFFIC = 16
+
+
+def is_secret_header(name: bytes) -> bool:
+    return _dashed(name).endswith(_HEADER_ENDINGS)
+
+
+def is_secret_parameter(name: bytes) -> bool:
+    return name.lower() in _PARAMETERS or is_secret_header(name)
+
+
+def is_secret_setting(name: bytes) -> bool:
+    return _dashed(name).endswith(_SETTING_ENDINGS)
+
+
+def after_scheme(text: bytes, start: int = 0) -> int:
+    """Where the secret part of a header's value begins: `Bearer ` is worth keeping."""
+    scheme = _SCHEME.match(text, start)
+    return scheme.end() if scheme else start
+
+
+def blank(text: bytes, spans: Iterable[Span]) -> bytes:
+    """`text` with the spans overwritten. Its length stays, and so does all framing around it."""
+    blanked = bytearray(text)
+    for start, end in spans:
+        blanked[start:end] = FILL * (end - start)
+    return bytes(blanked)
+
+
+class Secrets:
+    """Finds credentials, those that an environment holds among them."""
+
+    def __init__(self, environment: Mapping[bytes, bytes]) -> None:
+        self._values = {
+            value.strip()
+            for name, value in environment.items()
+            if is_secret_setting(name) and not value.startswith(b"/")
+        }
+
+    def in_header(self, name: bytes | None, value: bytes) -> list[Span]:
+        """The secret parts of a value. With no name to go by, all of it."""
+        if name is None or is_secret_header(name):
+            return [(after_scheme(value), len(value))]
+        return self.in_target(value)
+
+    def in_target(self, text: bytes) -> list[Span]:
+        """The secret parts of a request line, or of a header whose name is harmless."""
+        return list(_find(text, self._in_traffic))
+
+    def in_argument(self, text: bytes) -> list[Span]:
+        return list(_find(text, self._in_arguments))
+
+    @cached_property
+    def _in_traffic(self) -> list[bytes]:
+        return [value for value in self._values if len(value) >= _SHORTEST_IN_TRAFFIC]
+
+    @cached_property
+    def _in_arguments(self) -> list[bytes]:
+        return [value for value in self._values if len(value) >= _SHORTEST_IN_ARGUMENTS]
+
+
+def _find(text: bytes, known: list[bytes]) -> Iterator[Span]:
+    at = 0
+    while parameter := _PARAMETER.search(text, at):
+        at = parameter.end()
+        if is_secret_parameter(parameter[1]) and (value := _PARAMETER_VALUE.match(text, at)):
+            yield value.span()
+            at = value.end()
+    yield from (userinfo.span(1) for userinfo in _USERINFO.finditer(text))
+    yield from (key.span() for key in _KEY_SHAPED.finditer(text))
+    for secret in known:
+        at = 0
+        while (start := text.find(secret, at)) >= 0:
+            at = start + len(secret)
+            yield start, at
+
+
+def _dashed(name: bytes) -> bytes:
+    return b"-" + name.lower().replace(b"_", b"-").replace(b".", b"-")

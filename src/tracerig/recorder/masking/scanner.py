@@ -1,0 +1,46 @@
+"""Masks text whose framing is not known: whatever looks like a credential is taken for one."""
+
+import re
+
+from tracerig.recorder.masking.masker import Masker
+from tracerig.recorder.masking.rules import Secrets, Span, blank, is_secret_header, is_secret_parameter
+
+_NAME = re.compile(rb"\n(?P<header>[\w-]{1,64}):|[?&](?P<parameter>[\w-]{1,64})=")
+_LONGEST_NAME = 66
+_END_OF_HEADER = re.compile(rb"[\r\n]")
+_END_OF_PARAMETER = re.compile(rb"[&\s]")
+
+
+class Scanner(Masker):
+    """A name comes before its value, so nothing has to be held back: remembering a little is enough."""
+
+    def __init__(self, secrets: Secrets, *, inside_value: bool) -> None:
+        self._secrets = secrets
+        self._recent = b"\n"
+        self._value_ends_at = _END_OF_HEADER if inside_value else None
+
+    def feed(self, data: bytes) -> tuple[bytes, bytes | None]:
+        text, new = self._recent + data, len(self._recent)
+        spans: list[Span] = self._secrets.in_target(text)
+        at = self._take_value(text, new, spans) if self._value_ends_at else 0
+        while name := _NAME.search(text, at):
+            at = name.end()
+            if name["header"] and is_secret_header(name["header"]):
+                self._value_ends_at = _END_OF_HEADER
+            elif name["parameter"] and is_secret_parameter(name["parameter"]):
+                self._value_ends_at = _END_OF_PARAMETER
+            at = self._take_value(text, at, spans)
+        self._recent = text[-_LONGEST_NAME:]
+        return blank(text, spans)[new:], None
+
+    def skip(self, count: int) -> bool:
+        return False
+
+    def _take_value(self, text: bytes, start: int, spans: list[Span]) -> int:
+        if self._value_ends_at is None:
+            return start
+        if found := self._value_ends_at.search(text, start):
+            self._value_ends_at = None
+        end = found.start() if found else len(text)
+        spans.append((start, end))
+        return end

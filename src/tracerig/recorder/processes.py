@@ -1,0 +1,95 @@
+"""Who did what: the process.exec and agent.invocation actions, under which all others hang.
+
+A process becomes an agent with its first LLM call. Its agent.invocation then takes the place of its
+process.exec in the tree, and holds that exec, the calls, and the execs of the process's children.
+"""
+
+import msgspec
+
+from tracerig.recorder.store.records import Action, Exec, Invocation, Link
+from tracerig.recorder.store.writer import Writer
+
+PERFORMED = "agent.performed_action"
+_CONTAINS_EXEC = "command.contains_process_exec"
+_CONTAINS_INVOCATION = "command.contains_command_invocation"
+_INVOCATION_EXEC = "agent.invocation.exec"
+
+
+class Process:
+    """One process, for as long as it runs one program."""
+
+    def __init__(self, writer: Writer, pid: int, start_ns: int, parent: "Process | None") -> None:
+        self.pid = pid
+        self._writer = writer
+        self._start_ns = start_ns
+        # What it was forked from, or what it was before its exec.
+        self._parent = parent
+        self._exec: Action | None = None
+        self._invocation: Action | None = None
+        self._ended: tuple[int, int | None] | None = None
+
+    def holder(self) -> int | None:
+        """The action under which this process's doings go."""
+        owner = self._owner()
+        action = owner and (owner._invocation or owner._exec)
+        return action.id if action else None
+
+    def invocation(self) -> int:
+        """Its agent.invocation, which the first use creates."""
+        if self._invocation is None:
+            self._invocation = self._become_agent()
+            if self._ended:  # a request can be found to be a call as late as the close of its connection
+                self._end(self._invocation, *self._ended)
+        return self._invocation.id
+
+    def execute(self, time_ns: int, program: Exec) -> "Process":
+        self.end(time_ns, None)
+        successor = Process(self._writer, self.pid, time_ns, self)
+        successor._exec = self._child(time_ns, program, _CONTAINS_EXEC)
+        self._writer.add_action(successor._exec)
+        return successor
+
+    def end(self, time_ns: int, returncode: int | None) -> None:
+        self._ended = time_ns, returncode
+        for action in filter(None, (self._exec, self._invocation)):
+            self._end(action, time_ns, returncode)
+
+    def _end(self, action: Action, time_ns: int, returncode: int | None) -> None:
+        action.end_ns, action.status = time_ns, "error" if returncode else "success"
+        if isinstance(action.detail, Exec):
+            action.detail = msgspec.structs.replace(action.detail, returncode=returncode)
+        self._writer.end_action(action)
+
+    def _become_agent(self) -> Action:
+        detail = Invocation(executable=self._executable())
+        if self._exec is None or self._parent is None:  # a fork that never ran another program
+            invocation = self._child(self._start_ns, detail, _CONTAINS_INVOCATION)
+        else:
+            invocation = self._parent._child(self._start_ns, detail, _CONTAINS_INVOCATION)
+            self._writer.move_children(self._exec.id, invocation.id, PERFORMED)
+            self._writer.move(Link(invocation.id, self._exec.id, _INVOCATION_EXEC))
+        self._writer.add_action(invocation)
+        return invocation
+
+    def _child(self, time_ns: int, detail: Exec | Invocation, role: str) -> Action:
+        """An action of this process's pid, under its holder. `role` applies unless that is an agent."""
+        owner = self._owner()
+        return Action(
+            id=self._writer.next_id(),
+            parent=self.holder(),
+            role=None if owner is None else PERFORMED if owner._invocation else role,
+            pid=self.pid,
+            start_ns=time_ns,
+            detail=detail,
+        )
+
+    def _owner(self) -> "Process | None":
+        process: Process | None = self
+        while process and not (process._invocation or process._exec):
+            process = process._parent
+        return process
+
+    def _executable(self) -> str:
+        owner = self._owner()
+        action = owner and (owner._exec or owner._invocation)
+        return action.detail.executable if action and isinstance(action.detail, Exec | Invocation) else ""

@@ -1,0 +1,108 @@
+"""Turns the capture engine's events into a trace."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import TYPE_CHECKING
+
+from tracerig.recorder.capture import events
+from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
+from tracerig.recorder.processes import Process
+from tracerig.recorder.store.records import Diagnostic, Exec, Stream
+from tracerig.recorder.store.writer import Writer
+
+if TYPE_CHECKING:
+    from tracerig.recorder.connection import Connection
+
+
+class Recording:
+    def __init__(self, writer: Writer, secrets: Secrets) -> None:
+        self._writer = writer
+        self._secrets = secrets
+        self._processes: dict[int, Process] = {}
+        # By the engine's stream numbers. A stream gets its connection with its first byte.
+        self._opened: dict[int, events.Opened] = {}
+        self._connections: dict[int, Connection] = {}
+        self._stream_ids = count(1)
+        # The command itself. It adopts a process whose parent is not known.
+        self._root: Process | None = None
+
+    def add(self, batch: Iterable[events.Event]) -> None:
+        for event in batch:
+            if self._writer.failure:
+                return
+            try:
+                self._add(event)
+            except Exception as error:
+                # The agent's life hangs on the tracer's, so a fault here may cost a stream but not the run.
+                self._abandon(event, error)
+        self._writer.commit_if_due()
+
+    def end(self, time_ns: int) -> None:
+        self.add([events.Closed(time_ns, stream) for stream in self._opened])
+
+    def _add(self, event: events.Event) -> None:
+        match event:
+            case events.Data() if event.stream in self._opened:
+                connection = self._connection(event)
+                if connection.is_replaced_by(event):
+                    self._connections.pop(event.stream).close(event.time_ns)
+                    connection = self._connection(event)
+                connection.add(event, self._process(event.pid, event.time_ns))
+            case events.Lost() if event.stream in self._opened:
+                self._connection(event).lose(event)
+            case events.Opened():
+                self._opened[event.stream] = event
+            case events.Closed():
+                self._opened.pop(event.stream, None)
+                if closed := self._connections.pop(event.stream, None):
+                    closed.close(event.time_ns)
+            case events.Forked():
+                parent = self._processes.get(event.parent_pid) or self._root
+                self._processes[event.pid] = Process(self._writer, event.pid, event.time_ns, parent)
+            case events.Executed():
+                program = Exec(
+                    executable=mask_text(event.executable, self._secrets),
+                    argv=mask_arguments(event.argv, self._secrets),
+                )
+                process = self._process(event.pid, event.time_ns).execute(event.time_ns, program)
+                self._processes[event.pid] = process
+                self._root = self._root or process
+            case events.Exited() if event.pid in self._processes:
+                self._processes.pop(event.pid).end(event.time_ns, event.returncode)
+            case events.Diagnostic():
+                message = mask_text(event.message, self._secrets)
+                self._writer.add_diagnostic(
+                    Diagnostic(event.time_ns, event.pid, event.code, message, event.degrades)
+                )
+
+    def _process(self, pid: int, time_ns: int) -> Process:
+        if pid not in self._processes:
+            self._processes[pid] = Process(self._writer, pid, time_ns, self._root)
+        return self._processes[pid]
+
+    def _connection(self, event: events.Data | events.Lost) -> "Connection":
+        if event.stream not in self._connections:
+            # The decoders are slow to load, and the command should not wait for them.
+            from tracerig.recorder.connection import Connection
+
+            opened = self._opened[event.stream]
+            stream = Stream(
+                next(self._stream_ids), event.pid, opened.source, opened.library, opened.server_port
+            )
+            process = self._process(event.pid, event.time_ns)
+            self._connections[event.stream] = Connection(self._writer, stream, self._secrets, process)
+        return self._connections[event.stream]
+
+    def _abandon(self, event: events.Event, error: Exception) -> None:
+        import traceback
+
+        if isinstance(event, events.Data | events.Lost):
+            self._opened.pop(event.stream, None)
+            self._connections.pop(event.stream, None)
+        # Not the error's text, which may quote bytes that were not masked yet.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = (
+            f"{type(error).__name__} in {place.name}, line {place.lineno}, on a {type(event).__name__} event;"
+            " this is a fault in tracerig"
+        )
+        self._writer.add_diagnostic(Diagnostic(event.time_ns, None, "recorder-fault", message, True))

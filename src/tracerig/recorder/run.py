@@ -1,0 +1,43 @@
+"""Runs a command under the capture engine, and records it."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from tracerig import __version__
+from tracerig.recorder.capture import Capture
+from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
+from tracerig.recorder.probes import plans_for
+from tracerig.recorder.recording import Recording
+from tracerig.recorder.store.records import Run
+from tracerig.recorder.store.writer import Writer
+
+
+class Ending(NamedTuple):
+    # The command's, as in subprocess: negative for a signal.
+    returncode: int
+    # Why the trace could not be written to its end, or None.
+    write_failure: str | None
+
+
+def record(argv: Sequence[str], output: Path, name: str | None = None) -> Ending:
+    """Run `argv` with this process's stdio and environment, and write its trace to `output`."""
+    secrets = Secrets(os.environb)
+    run = Run(
+        id=os.urandom(16).hex(),
+        name=mask_text(name or os.path.basename(argv[0]), secrets),
+        command=mask_arguments([os.fsencode(argument) for argument in argv], secrets),
+        tracer_version=__version__,
+        start_ns=time.time_ns(),
+    )
+    with closing(Writer(output, run)) as writer:
+        recording = Recording(writer, secrets)
+        with Capture(argv, lambda path, executable: plans_for(path)) as capture:
+            for batch in capture:
+                recording.add(batch)
+        recording.end(time.time_ns())
+        writer.finish(time.time_ns(), capture.returncode)
+    return Ending(capture.returncode, writer.failure)

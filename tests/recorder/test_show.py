@@ -1,0 +1,64 @@
+import json
+import os
+import re
+
+import pytest
+
+from tests.recorder.helpers import ROOT, ScriptedEngine, tracerig
+from tracerig.cli import main
+from tracerig.recorder.capture import events
+
+HOSTILE = "\x1b[2J\x1b]0;title\x07\r\x9b31m\x7f\u202e안녕"
+
+
+def show(capsys, *arguments):
+    assert main(["show", *map(str, arguments)]) == 0
+    return capsys.readouterr().out
+
+
+def test_the_outline(path, capsys):
+    with ScriptedEngine(path) as engine:
+        engine.call(prompt="list\nthe files", text="I will.", tool="ls")
+        engine.spawn(101, ROOT, b"ls", b"a b")
+        engine.emit(events.Exited, 101, 2)
+    assert show(capsys, path).splitlines() == [
+        "agent: 1 LLM call, health clean",
+        "agent  [exit 0, 0.010 s]",
+        "",
+        "   0.000 s  agent.invocation  agent  [pid 100]",
+        "   0.000 s    process.exec  agent  [pid 100, exit 0]",
+        "   0.002 s    llm.call  model-a  success  [openai-chat, openssl, HTTP 200, 11 in, 7 out, 0.001 s]",
+        r"                user: list\nthe files",
+        "                reply: I will.",
+        '                tool call: shell {"command": "ls"}',
+        "   0.006 s    process.exec  ls 'a b'  [pid 101, exit 2]",
+    ]
+
+
+def test_long_text_is_shortened_unless_all_is_asked_for(path, capsys):
+    with ScriptedEngine(path) as engine:
+        engine.call(text="x" * 500 + "\nthe end")
+    assert "the end" not in show(capsys, path)
+    assert "| the end" in show(capsys, path, "--full")
+
+
+@pytest.mark.parametrize("options", [[], ["--full"], ["--json"]])
+def test_captured_text_cannot_drive_a_terminal(path, capsys, options):
+    with ScriptedEngine(path, [b"agent", HOSTILE.encode(), b"\xff"]) as engine:
+        engine.call(prompt=HOSTILE, text=HOSTILE, tool=HOSTILE)
+        engine.emit(events.Diagnostic, ROOT, "note", HOSTILE, True)
+    printed = show(capsys, path, *options)
+    assert "[2J" in printed
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", printed)
+
+
+def test_json_has_the_exact_text_in_any_locale(path):
+    with ScriptedEngine(path) as engine:
+        engine.call(text=HOSTILE)
+        engine.call()
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    shown = json.loads(tracerig("show", path, "--json", env=ascii_only).stdout)
+    assert (shown["version"], shown["health"], shown["diagnostics"]) == (1, "clean", [])
+    assert [call["text"] for call in shown["calls"]] == [HOSTILE, "hi there"]
+    assert shown["calls"][0]["usage"] == {"input_tokens": 11, "output_tokens": 7}
+    assert rb"\uc548" in tracerig("show", path, env=ascii_only).stdout

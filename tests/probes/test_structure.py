@@ -16,8 +16,19 @@ LIKE_BUN = ("-fno-pie", "-no-pie", "-fno-asynchronous-unwind-tables", "-fno-omit
 @pytest.mark.parametrize(
     "flags", [LIKE_BUN, ("-fPIE", "-pie", "-O0")], ids=["frame pointers", "unwind table"]
 )
-def test_boringssl_is_found_among_look_alikes(cc, plan_cache, tmp_path, flags):
-    program = compile_c(cc, tmp_path / "program", BORINGSSL, *flags)
+@pytest.mark.parametrize(
+    "source",
+    [
+        BORINGSSL,
+        BORINGSSL.replace("API_ERROR(111)", "return 0"),
+        BORINGSSL.replace(
+            "KEPT int ssl_read_impl", "static inline __attribute__((always_inline)) int ssl_read_impl"
+        ),
+    ],
+    ids=["current", "no length check", "inlined read"],
+)
+def test_boringssl_is_found_among_look_alikes(cc, plan_cache, tmp_path, source, flags):
+    program = compile_c(cc, tmp_path / "program", source, *flags)
     stripped = without_sections(program)
     assert plans_for(stripped)[0].resolver == "boringssl-static"
     assert offsets(stripped) == only(symbol_offsets(program), "SSL_write", "SSL_read", "tls_free")
@@ -28,7 +39,7 @@ def test_boringssl_is_found_among_look_alikes(cc, plan_cache, tmp_path, flags):
     [
         ("SSL_write(&ssl, words[0], count) + ", ""),
         ("return API_ERROR(66);", "return API_ERROR(67);"),
-        ("API_ERROR(111);", "API_ERROR(112);"),
+        ("API_ERROR(215);\n    if (length < 0)", "API_ERROR(216);\n    if (length < 0)"),
     ],
     ids=["the start is never called", "no SSL_read", "no SSL_write"],
 )

@@ -15,10 +15,8 @@ _SHOULD_NOT_HAVE_BEEN_CALLED = 66
 _BAD_LENGTH = 111
 _HANDSHAKE_FAILURE = 215
 _UNINITIALIZED = 226
-# Reading and writing both drive the handshake, and only writing checks a length. Any one of
-# these numbers turns up elsewhere as a line number.
-_READ_IMPL = {_UNINITIALIZED, _HANDSHAKE_FAILURE}
-_WRITE = {*_READ_IMPL, _BAD_LENGTH}
+# Reading and writing both drive the handshake. Either number alone turns up as a line number.
+_DRIVES_HANDSHAKE = {_UNINITIALIZED, _HANDSHAKE_FAILURE}
 # Anything longer is some caller with SSL_read inlined, whose arguments are others.
 _LONGEST_WRAPPER = 1024
 
@@ -31,7 +29,9 @@ def find(elf: Elf) -> Iterator[Found]:
     # A program can hold several copies of the library, each built in a folder of its own.
     for address, path in structure.strings_ending(elf, _API_FILE):
         reasons = {each: x86.constants(elf, each) for each in structure.citing(elf, [address])[address]}
-        write, read = _write(elf, reasons), _read(elf, reasons)
+        drivers = {each: codes for each, codes in reasons.items() if codes >= _DRIVES_HANDSHAKE}
+        write = _write(elf, drivers)
+        read = _read(elf, reasons, {each.address for each in drivers if each != write})
         if write and read and structure.is_entry(elf, write) and structure.is_entry(elf, read):
             points = (
                 structure.point(elf, "SSL_write", write.address, "outbound", "returns-int"),
@@ -41,16 +41,16 @@ def find(elf: Elf) -> Iterator[Found]:
             yield Found("boringssl", "boringssl-static", points)
 
 
-def _write(elf: Elf, reasons: dict[Function, set[int]]) -> Function | None:
-    matches = [each for each, codes in reasons.items() if codes >= _WRITE and _takes_buffer(elf, each)]
+def _write(elf: Elf, drivers: dict[Function, set[int]]) -> Function | None:
+    matches = [each for each in drivers if _takes_buffer(elf, each)]
+    if len(matches) > 1:
+        # SSL_read has ssl_read_impl inline. Only writing checks a length.
+        matches = [each for each in matches if _BAD_LENGTH in drivers[each]]
     return matches[0] if len(matches) == 1 else None
 
 
-def _read(elf: Elf, reasons: dict[Function, set[int]]) -> Function | None:
+def _read(elf: Elf, reasons: dict[Function, set[int]], readers: set[int]) -> Function | None:
     """SSL_read refuses a QUIC connection, then calls ssl_read_impl or holds it inline."""
-    readers = {
-        each.address for each, codes in reasons.items() if codes >= _READ_IMPL and _BAD_LENGTH not in codes
-    }
 
     def reads(function: Function) -> bool:
         is_wrapper = function.size < _LONGEST_WRAPPER and not readers.isdisjoint(x86.callees(elf, function))

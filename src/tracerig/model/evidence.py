@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from tracerig.model.llm import Message, Outcome, Reply
@@ -52,6 +53,8 @@ class Program(Struct, frozen=True, kw_only=True):
 
 
 class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Something that happened. Its kind says which of the details it has."""
+
     id: str
     # http.message, llm.call, llm.request, llm.response, process.exec, agent.invocation, or any other.
     kind: str
@@ -64,12 +67,16 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Link(Struct, frozen=True, kw_only=True):
+    """An edge between two actions, by their ids, with a role such as `llm.call.request`."""
+
     parent: str
     child: str
     role: str
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
+    """All that a tracer claims about one run."""
+
     version: Literal[1]
     health: Literal["clean", "degraded"] = "clean"
     diagnostics: tuple[str, ...] = ()
@@ -80,3 +87,12 @@ class Evidence(Struct, frozen=True, kw_only=True):
     roots: tuple[str, ...] = ()
     # An ExportTraceServiceRequest in OTLP's JSON encoding.
     otlp: dict[str, Any] | None = None
+
+
+def json_schema() -> dict[str, Any]:
+    """The format as a JSON Schema. docs/evidence.schema.json is this, written out."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Evidence)}
+
+
+if __name__ == "__main__":
+    print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())

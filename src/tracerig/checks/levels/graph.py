@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from tracerig.checks.actions import CALL_REQUEST, CALL_RESPONSE, name
+from tracerig.checks.calls import group
 from tracerig.checks.failure import Failure, count, differ
 from tracerig.checks.levels.http import claimed_line, request_lines, response_lines
 from tracerig.checks.pairing import pair
@@ -110,11 +111,15 @@ def _check_ownership(trial: Trial, whole: list[Action], halves: list[tuple[Actio
             fault = "are of no call in the ledger" if fits is None else "are of different calls"
             raise Failure(f"{name(call)} links {name(request)} and {name(response)}, which {fault}")
         claims.append(_Claim(fits, message(request), message(response)))
-    pairing = pair(
-        claims,
-        lambda claim: [i for i in claim.fits if not any(_faults(claim, made[i], ""))],
-        trial.truth.needed,
-    )
+    by_body: dict[str | None, frozenset[int]] = group([each.call.response_sha256] for each in made)
+
+    def faultless(claim: _Claim) -> list[int]:
+        # The hash keeps calls that differ in nothing else from each being tried against all.
+        hashed = by_body.get(claim.response.body_sha256) if claim.response else None
+        near = claim.fits & hashed if hashed else claim.fits
+        return [index for index in near if not any(_faults(claim, made[index], ""))]
+
+    pairing = pair(claims, faultless, trial.truth.needed)
     for index in pairing.extra:
         free = claims[index].fits - set(pairing.truth_of.values())
         if not free:

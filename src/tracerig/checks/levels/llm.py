@@ -43,8 +43,8 @@ def check(trial: Trial) -> str:
     bodies = all(each.request and each.request.body is not None for each in requests)
     tools = sum(len(each.response.tool_calls) for each in responses if each.response)
     return (
-        f"{count(len(whole), 'call')} ({outcomes}) "
-        f"with the ledger's model, {'whole request body' if bodies else 'request messages'}, text, reasoning, "
+        f"{count(len(whole), 'call')} ({outcomes}) with the ledger's model, "
+        f"{'whole request body' if bodies else 'request messages'}, text, reasoning, "
         f"usage and {count(tools, 'tool call')}"
     )
 

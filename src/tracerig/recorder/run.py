@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tracerig import __version__
 from tracerig.recorder.capture import Capture
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
-from tracerig.recorder.probes import plans_for
+from tracerig.recorder.probes import plans_for, watch
 from tracerig.recorder.recording import Recording
 from tracerig.recorder.store.records import Run
 from tracerig.recorder.store.writer import Writer
@@ -35,7 +35,7 @@ def record(argv: Sequence[str], output: Path, name: str | None = None) -> Ending
     )
     with closing(Writer(output, run)) as writer:
         recording = Recording(writer, secrets)
-        with Capture(argv, lambda path, executable: plans_for(path)) as capture:
+        with Capture(argv, lambda path, executable: plans_for(path), watch=watch) as capture:
             for batch in capture:
                 recording.add(batch)
         recording.end(time.time_ns())

@@ -60,6 +60,8 @@ def play(script, size=None, close=True):
     if close:
         events += decoder.close(len(script))
         assert_well_ordered(events)
+    # The decoder's last resort must hide no fault from a test.
+    assert not [each for each in events.diagnostics if "the decoder failed" in each.message]
     return events
 
 

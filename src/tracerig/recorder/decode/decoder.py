@@ -1,5 +1,7 @@
 """The entry point."""
 
+from contextlib import suppress
+
 from tracerig.model.evidence import Direction
 from tracerig.recorder.decode.context import Context, Layer
 from tracerig.recorder.decode.detect import Detector
@@ -21,24 +23,46 @@ class Decoder:
         self._context.layer = Detector(self._context)
 
     def feed(self, direction: Direction, data: bytes, time_ns: int) -> list[Event]:
-        self._context.now = time_ns
-        for start in range(0, len(data), _PIECE):
-            self._context.layer.feed(direction, data[start : start + _PIECE])
-        return self._take_events()
+        context = self._context
+        context.now = time_ns
+        try:
+            if 0 < len(data) <= _PIECE:
+                context.layer.feed(direction, data)
+            else:
+                for start in range(0, len(data), _PIECE):
+                    context.layer.feed(direction, data[start : start + _PIECE])
+        except Exception as error:
+            self._give_up(error)
+        return self._take_events() if context.events else []
 
     def lose(self, direction: Direction, size: int | None, time_ns: int) -> list[Event]:
         """Note that `size` bytes, or an unknown number, are missing at this point."""
         self._context.now = time_ns
-        if size != 0:
-            self._context.layer.lose(direction, size)
+        try:
+            if size != 0:
+                self._context.layer.lose(direction, size)
+        except Exception as error:
+            self._give_up(error)
         return self._take_events()
 
     def close(self, time_ns: int) -> list[Event]:
         """End every open message and call. Later input is ignored."""
         self._context.now = time_ns
-        self._context.layer.close()
-        self._context.layer = Layer()
+        try:
+            self._close()
+        except Exception as error:
+            self._give_up(error)
         return self._take_events()
+
+    def _close(self) -> None:
+        layer, self._context.layer = self._context.layer, Layer()
+        layer.close()
+
+    def _give_up(self, error: Exception) -> None:
+        """The traced program dies with its tracer, so even a lack of memory costs only this connection."""
+        self._context.diagnose(f"the decoder failed with {type(error).__name__} and gave the connection up")
+        with suppress(Exception):
+            self._close()
 
     def _take_events(self) -> list[Event]:
         events, self._context.events = self._context.events, []

@@ -27,6 +27,8 @@ class Exchange:
         self._authority = authority
         self.request = Message(context, self, protocol, headers, start_ns)
         self.response: Message | None = None
+        # Tells of a gap that may have held the start of the response.
+        self.gap = ""
         self._status: int | None = None
         self._call = HttpCall.for_request(context, self.number, method, path)
 
@@ -52,7 +54,7 @@ class Exchange:
         if self.response is not None:
             self.response.end(reason)
         elif self._call:
-            self._call.end_unanswered(reason)
+            self._call.end_unanswered(reason, self.gap)
 
     def on_data(self, message: Message, data: bytes) -> None:
         if self._call is None:

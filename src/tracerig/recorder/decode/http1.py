@@ -36,7 +36,8 @@ class Http1(Layer):
 
     def feed(self, direction: Direction, data: bytes) -> None:
         reader = self._requests if direction == OUTBOUND else self._responses
-        reader.buffer += data
+        if not reader.receive(data):
+            return
         self._advance()
         if len(reader.buffer) > limits.HELD and self._context.layer is self:
             self._stop(limits.too_large(f"{direction} data that awaits the other side", limits.HELD))
@@ -183,6 +184,7 @@ class Http1(Layer):
         if message:
             message.abandon(reason)
         elif self._unanswered:
+            self._unanswered[0].gap = reason
             self._unanswered.popleft().abort(reason)
         if self._unanswered or self._proposal:
             # The gap may have held any number of responses, and a wrong pair is worse than none.

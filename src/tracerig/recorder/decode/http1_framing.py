@@ -15,6 +15,8 @@ from tracerig.recorder.decode.limits import Unreadable, too_large
 from tracerig.recorder.decode.message import Message, tokens
 
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;.*)?")
+_PLAIN_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n").match
+_FOLD = re.compile(r"\n[ \t]+")
 _LENGTH = re.compile(r"[0-9]{1,19}")
 # After a gap, the next start line is looked for in this much of the end of each line.
 _LONGEST_START_LINE = 8 * limits.KIB
@@ -49,6 +51,12 @@ class Head(NamedTuple):
         return "http/1.1" if self.line["minor"] == b"1" else "http/1.0"
 
 
+def _parse_fields(lines: list[bytes]) -> Headers:
+    unfolded = _FOLD.sub(" ", b"\n".join(lines).decode("latin-1"))
+    fields = (line.partition(":") for line in unfolded.split("\n") if line)
+    return tuple((name.strip().lower(), value.strip(" \t")) for name, _, value in fields)
+
+
 class Reader:
     """`advance` returns each head, and its owner answers with `read_body` or leaves it with none."""
 
@@ -61,7 +69,7 @@ class Reader:
         self._state: Callable[[], bool] = self._start_line
         self._start_ns: int | None = None
         self._line: re.Match[bytes] | None = None
-        self._fields: list[tuple[str, str]] = []
+        self._fields: list[bytes] = []
         self._head_size = 0
         self._head: Head | None = None
         self.message: Message | None = None
@@ -75,6 +83,13 @@ class Reader:
     @property
     def in_head(self) -> bool:
         return self._line is not None
+
+    def receive(self, data: bytes) -> bool:
+        """Take in `data`, and say whether any of it is left for `advance` and `advance_body`."""
+        if not self.buffer and self._state == self._chunk_size:
+            data = data[self._whole_chunks(data) :]
+        self.buffer += data
+        return bool(data)
 
     def advance_body(self) -> bool:
         """Read as much of `message` as there is, and say whether it ended. Raises Unreadable."""
@@ -139,7 +154,7 @@ class Reader:
     def _take_head(self) -> Head | None:
         line, fields, start_ns = self._line, self._fields, self._start_ns
         self._line, self._fields, self._start_ns, self._head_size = None, [], None, 0
-        return Head(line, tuple(fields), start_ns or 0) if line else None
+        return Head(line, _parse_fields(fields), start_ns or 0) if line else None
 
     def _take_line(self) -> bytes | None:
         end = self.buffer.find(b"\n", self._searched)
@@ -189,19 +204,31 @@ class Reader:
         if line is None:
             return False
         self._head_size += len(line) + 2
-        text = line.decode("latin-1")
-        if not text:
+        if line:
+            self._fields.append(line)
+        else:
             self._head = self._take_head()
             self._state = self._start_line
-        elif text[0] in " \t" and self._fields:
-            name, value = self._fields.pop()
-            self._fields.append((name, f"{value} {text.strip()}"))
-        else:
-            name, _, value = text.partition(":")
-            self._fields.append((name.strip().lower(), value.strip(" \t")))
         return True
 
+    def _whole_chunks(self, data: bytes | bytearray) -> int:
+        """A short cut for streams: pass on the whole chunks that `data` starts with, and return their end."""
+        assert self.message is not None
+        pieces = []
+        position = 0
+        while size := _PLAIN_CHUNK_SIZE(data, position):
+            start = size.end()
+            end = start + int(size[1], 16)
+            if end == start or data[end : end + 2] != b"\r\n":
+                break
+            pieces.append(data[start:end])
+            position = end + 2
+        self.message.feed(b"".join(pieces))
+        return position
+
     def _chunk_size(self) -> bool:
+        if not self._searched:
+            del self.buffer[: self._whole_chunks(self.buffer)]
         line = self._take_line()
         if line is None:
             return False

@@ -100,10 +100,12 @@ class Http2(Layer):
         self._readers[direction].drift()
         if direction == OUTBOUND:
             self._expect_unknown_streams()
-        for stream_id in list(self._streams):
+        for stream_id, exchange in list(self._streams.items()):
             if message := self._message(direction, stream_id):
                 message.abandon(reason)
                 self._drop_if_done(stream_id)
+            else:
+                exchange.gap = reason
 
     def _message(self, direction: Direction, stream_id: int) -> Message | None:
         exchange = self._streams.get(stream_id)

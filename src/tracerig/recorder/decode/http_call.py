@@ -98,7 +98,7 @@ class HttpCall:
         if self._reply and not (response.damage or response.cut):
             # Some services end a stream with the finish reason and no event after it.
             reply.finished |= reply.finish_reason is not None
-            if response.size and not (reply.finished or self._reply.streamed or (status or 0) >= 300):
+            if response.size and not (reply.finished or self._reply.under_way or (status or 0) >= 300):
                 reply.error = reply.error or f"the response is not a reply of {reply.api}"
         if reply.finished and request.cut and not request.damage:
             self._context.diagnose("a request was answered, but only part of it was captured")
@@ -110,5 +110,6 @@ class HttpCall:
             cut=response.cut,
         )
 
-    def end_unanswered(self, reason: str) -> None:
+    def end_unanswered(self, reason: str, gap: str) -> None:
+        self._call.damage = self._call.damage or gap
         self._call.end(status=None, sha256=None, start_ns=None, end_ns=self._context.now, cut=reason)

@@ -13,6 +13,9 @@ from tracerig.recorder.decode.limits import Unreadable
 
 Object = dict[str, Any]
 
+# Valid JSON of up to this length is always within the limits.
+SHORT = 2 * limits.JSON_DEPTH
+
 _decode = msgspec.json.Decoder().decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -27,7 +30,8 @@ class NotJson(Unreadable):
 
 def parse(data: bytes | bytearray) -> Any:
     """Raises Unreadable past a limit, and otherwise NotJson."""
-    _check_limits(data)
+    if len(data) > SHORT:
+        _check_limits(data)
     try:
         return _decode(data)
     except ValueError:

@@ -12,6 +12,8 @@ LINE = 32 * MIB
 JSON_DEPTH = 200
 # A parsed value takes some thirty times the room of `{},`, so size alone is no bound.
 JSON_VALUES = 2_000_000
+# The blocks, items and tool calls of one streamed reply.
+REPLY_PARTS = 100_000
 # An HTTP/1 head, or an HTTP/2 header block.
 HEAD = 256 * KIB
 # Bytes that wait for the other direction: a response that was captured ahead of its request.

@@ -35,7 +35,8 @@ class Message:
         self, context: Context, listener: Listener, protocol: events.Protocol, headers: Headers, start_ns: int
     ) -> None:
         self._context = context
-        self._listener = listener
+        # Dropped at the end, so that a finished exchange is freed without the cycle collector.
+        self._listener: Listener | None = listener
         self._hash = hashlib.sha256()
         self._inflater: Inflater | None = None
         self.protocol = protocol
@@ -43,7 +44,6 @@ class Message:
         self.start_ns = start_ns
         self.end_ns = start_ns
         self.size = 0
-        self.ended = False
         # Why the body could not be read, and why it stopped early. A cut is the peers' doing.
         self.damage = ""
         self.cut = ""
@@ -53,44 +53,49 @@ class Message:
         ]
 
     @property
+    def ended(self) -> bool:
+        return self._listener is None
+
+    @property
     def sha256(self) -> str:
         return self._hash.hexdigest()
 
     def feed(self, data: bytes) -> None:
-        if self.damage or self.ended or not data:
+        listener = self._listener
+        if listener is None or self.damage or not data:
             return
         if not self._encodings:
-            self._accept(data)
+            self._accept(listener, data)
             return
         try:
             self._inflater = self._inflater or Inflater(self._encodings)
             for piece in self._inflater.inflate(data):
-                self._accept(piece)
+                self._accept(listener, piece)
         except Unreadable as error:
             self.spoil(str(error), reported=False)
 
-    def _accept(self, data: bytes) -> None:
+    def _accept(self, listener: Listener, data: bytes) -> None:
         self._hash.update(data)
         self.size += len(data)
-        self._listener.on_data(self, data)
+        listener.on_data(self, data)
 
     def spoil(self, reason: str, *, reported: bool = True) -> None:
         """Stop reading the body: what follows a gap cannot be joined to what came before."""
-        if not self.damage and not self.ended:
+        if self._listener and not self.damage:
             self.damage = reason
             self._inflater = None
             self._listener.on_damage(self, reported=reported)
 
     def end(self, cut: str = "") -> None:
-        if self.ended:
+        listener, self._listener = self._listener, None
+        if listener is None:
             return
         if not cut and self._inflater and not self._inflater.finished:
             cut = "the compressed body stopped short"
         self.cut = cut
-        self.ended = True
         self.end_ns = self._context.now
         self._inflater = None
-        self._listener.on_end(self)
+        listener.on_end(self)
 
     def abandon(self, reason: str) -> None:
         self.spoil(reason)

@@ -1,7 +1,6 @@
 """The body of a call's HTTP response: an event stream, one JSON object, or a JSON array of events."""
 
 from codecs import BOM_UTF8
-from contextlib import suppress
 
 from tracerig.recorder.decode import jsonvalue
 from tracerig.recorder.decode.apis import Dialect
@@ -21,8 +20,8 @@ class ReplyBody:
         self._dialect = dialect
         self._stream: EventStream | None = None
         self._document = bytearray()
-        # Whether any event came, in a stream or an array.
-        self.streamed = False
+        # Events came, or JSON that stopped short. If such a reply is unfinished, more was due.
+        self.under_way = False
 
     def feed(self, data: bytes) -> None:
         if self._stream is None and not self._document:
@@ -32,12 +31,14 @@ class ReplyBody:
         if self._stream is None:
             self._document += data
             return
+        read_text_delta = self._dialect.read_text_delta
         for name, payload in self._stream.feed(data):
-            self._read_event(name, payload)
+            if len(payload) > jsonvalue.SHORT or name == b"error" or not read_text_delta(payload):
+                self._read_event(name, payload)
 
     def end(self) -> None:
         """Read what is left. JSON that stops short is no fault of the capture: the reply is unfinished."""
-        with suppress(NotJson):
+        try:
             if self._stream is not None:
                 for name, payload in self._stream.flush():
                     self._read_event(name, payload)
@@ -45,25 +46,27 @@ class ReplyBody:
                 self._read_array()
             elif self._document:
                 self._dialect.read_whole(as_object(jsonvalue.parse(self._document)))
+        except NotJson:
+            self.under_way = True
 
     def _read_array(self) -> None:
+        self.under_way = True
         try:
             events = jsonvalue.parse(self._document)
         except NotJson:
             events = list(jsonvalue.leading_elements(self._document))
         for event in as_objects(events):
-            self.streamed = True
-            self._dialect.read_event(event)
+            self._dialect.take_event(event)
 
-    def _read_event(self, name: bytes, payload: bytearray) -> None:
-        self.streamed = True
+    def _read_event(self, name: bytes, payload: bytes) -> None:
+        self.under_way = True
         dialect = self._dialect
         payload = payload.lstrip()
         if payload.startswith(b"{"):
             event = as_object(jsonvalue.parse(payload))
             if name and "type" not in event:
                 event["type"] = name.decode(errors="replace")
-            dialect.read_event(event)
+            dialect.take_event(event)
         elif payload.startswith(b"[DONE]"):
             dialect.finished = True
         if name == b"error":

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from tracerig.recorder.decode import limits
 from tracerig.recorder.decode.limits import Unreadable, too_large
 
+_CR, _LF = b"\r\n"
+
 
 class EventStream:
     """Yields the name and the data of each event. Raises Unreadable."""
@@ -15,7 +17,27 @@ class EventStream:
         self._name = b""
         self._data = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[tuple[bytes, bytearray]]:
+    def feed(self, data: bytes) -> Iterator[tuple[bytes, bytes]]:
+        if self._after_cr or _CR in data:
+            yield from self._read_lines(data)
+            return
+        # A short cut for the usual event: perhaps a name, then one line of data.
+        blocks = data.split(b"\n\n")
+        rest = blocks.pop()
+        between_events = not (self._line or self._data or self._name)
+        for block in blocks:
+            name, line = b"", block
+            if block[:7] == b"event: ":
+                name, _, line = block[7:].partition(b"\n")
+            if between_events and line[:6] == b"data: " and _LF not in line:
+                yield name, line[6:]
+            else:
+                yield from self._read_lines(block + b"\n\n")
+                between_events = True
+        if rest:
+            yield from self._read_lines(rest)
+
+    def _read_lines(self, data: bytes) -> Iterator[tuple[bytes, bytes]]:
         for line in data.splitlines(keepends=True):
             after_cr, self._after_cr = self._after_cr, line.endswith(b"\r")
             if after_cr and line == b"\n":
@@ -33,7 +55,7 @@ class EventStream:
             else:
                 yield from self._dispatch()
 
-    def flush(self) -> Iterator[tuple[bytes, bytearray]]:
+    def flush(self) -> Iterator[tuple[bytes, bytes]]:
         """The event that no empty line has ended. A client that reads by lines may stop before one."""
         self._end_line()
         return self._dispatch()
@@ -50,9 +72,9 @@ class EventStream:
         elif name == b"event":
             self._name = value.removeprefix(b" ")
 
-    def _dispatch(self) -> Iterator[tuple[bytes, bytearray]]:
+    def _dispatch(self) -> Iterator[tuple[bytes, bytes]]:
         name, data = self._name, self._data
         self._name, self._data = b"", bytearray()
         if data:
             del data[-1]
-            yield name, data
+            yield name, bytes(data)

@@ -98,12 +98,16 @@ class WebSocket(Layer):
             call.first_chunk_at = message.start_ns
         current.hash.update(message.data)
         current.size += message.size
-        if current.size > limits.BODY:
-            call.damage = too_large("the response", limits.BODY)
+        try:
+            if current.size > limits.BODY:
+                raise Unreadable(too_large("the response", limits.BODY))
+            call.reply.take_event(event)
+        except Unreadable as error:
+            call.damage = str(error)
             self._context.diagnose(call.damage)
-        else:
-            call.reply.read_event(event)
-        if call.reply.finished or call.reply.error or current.size > limits.BODY:
+            self._end(lane, cut="")
+            return
+        if call.reply.finished or call.reply.error:
             self._end(lane, cut="")
 
     def _read_stray(self, event: Object) -> None:

@@ -33,7 +33,6 @@ class AnthropicMessages(Dialect):
 
     def __init__(self) -> None:
         super().__init__()
-        self._blocks: list[Part] = []
         self._block_by_index: dict[int | None, Part] = {}
         self._counts: Object = {}
 
@@ -70,12 +69,9 @@ class AnthropicMessages(Dialect):
         self._read_message(body)
         self.finished = isinstance(body.get("content"), list)
 
-    def content(self) -> list[Part]:
-        return self._blocks
-
     def _read_message(self, message: Object) -> None:
         self.identify(message.get("model"), message.get("id"))
-        self._blocks += map(_block, as_objects(message.get("content")))
+        self.parts += map(_block, as_objects(message.get("content")))
         self._read_ending(message, message)
 
     def _read_ending(self, reason_holder: Object, usage_holder: Object) -> None:
@@ -88,7 +84,7 @@ class AnthropicMessages(Dialect):
         self.usage = Usage(total(self._counts, *_INPUT_COUNTS), total(self._counts, "output_tokens"))
 
     def _open(self, index: int | None, block: Part) -> Part:
-        self._blocks.append(block)
+        self.parts.append(block)
         self._block_by_index[index] = block
         return block
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from tracerig.model.llm import Api, Message, Reply, ToolCall, Usage
+from tracerig.recorder.decode import limits
 from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
 
 TEXT, REASONING, TOOL, OTHER = "text", "reasoning", "tool", "other"
@@ -43,6 +44,7 @@ class Dialect(ABC):
     def __init__(self) -> None:
         self.model: str | None = None
         self.id: str | None = None
+        self.parts: list[Part] = []
         self.usage = Usage()
         self.finish_reason: str | None = None
         # A terminal event, or a whole reply, has come.
@@ -75,8 +77,16 @@ class Dialect(ABC):
     def read_whole(self, body: Object) -> None:
         """Take a reply that was not streamed."""
 
-    @abstractmethod
-    def content(self) -> list[Part]: ...
+    def read_text_delta(self, payload: bytes) -> bool:
+        """An optional short cut: take an event that only adds text, and say whether it was one."""
+        return False
+
+    def take_event(self, event: Object) -> None:
+        """`read_event`, within the limit. Raises Unreadable."""
+        self.read_event(event)
+        if len(self.parts) > limits.REPLY_PARTS:
+            del self.parts[limits.REPLY_PARTS :]
+            raise limits.Unreadable(f"the reply has more parts than the limit of {limits.REPLY_PARTS:,}")
 
     def read_error(self, holder: Object) -> None:
         """Take the `error` member, which all these APIs report a failure in."""
@@ -88,7 +98,7 @@ class Dialect(ABC):
         self.id = self.id or as_text(response_id) or None
 
     def reply(self) -> Reply:
-        parts = self.content()
+        parts = self.parts
         return Reply(
             text="".join(piece for part in parts if part.kind == TEXT for piece in part.pieces),
             reasoning="".join(piece for part in parts if part.kind == REASONING for piece in part.pieces),

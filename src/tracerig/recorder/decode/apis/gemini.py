@@ -25,7 +25,7 @@ class Gemini(Dialect):
         super().__init__()
         self._text = Part(TEXT)
         self._reasoning = Part(REASONING)
-        self._tools: list[Part] = []
+        self.parts += self._text, self._reasoning
 
     @staticmethod
     def is_request(body: Object) -> bool:
@@ -63,9 +63,6 @@ class Gemini(Dialect):
         self.read_event(body)
         self.finished |= "candidates" in body
 
-    def content(self) -> list[Part]:
-        return [self._text, self._reasoning, *self._tools]
-
     def _finish(self, reason: Any) -> None:
         if as_text(reason):
             self.finish_reason = reason
@@ -75,7 +72,7 @@ class Gemini(Dialect):
         (self._reasoning if part.get("thought") else self._text).add(part.get("text"))
         if call := as_object(part.get("functionCall")):
             arguments = as_json(call.get("args") or {})
-            self._tools.append(Part(TOOL, arguments, call_id=call.get("id"), name=call.get("name")))
+            self.parts.append(Part(TOOL, arguments, call_id=call.get("id"), name=call.get("name")))
 
 
 def _repeated(value: Any) -> list[Object]:

@@ -1,6 +1,10 @@
 """OpenAI Chat Completions, and the many services that follow it."""
 
 import re
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
 
 from tracerig.model.llm import Message, Usage
 from tracerig.recorder.decode.apis.base import (
@@ -15,6 +19,34 @@ from tracerig.recorder.decode.apis.base import (
 )
 from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
 
+# The API's own bound on `n`.
+_MOST_CHOICES = 128
+
+
+class _Text(Struct, forbid_unknown_fields=True):
+    content: str
+    role: str | None = None
+    reasoning: None = None
+    reasoning_content: None = None
+
+
+class _OpenChoice(Struct):
+    delta: _Text
+    index: Literal[0] = 0
+    finish_reason: None = None
+    error: None = None
+
+
+class _TextChunk(Struct):
+    id: str
+    model: str
+    choices: tuple[_OpenChoice]
+    usage: None = None
+    error: None = None
+
+
+_decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
+
 
 class OpenAiChat(Dialect):
     api = "openai-chat"
@@ -24,7 +56,7 @@ class OpenAiChat(Dialect):
         super().__init__()
         self._text = Part(TEXT)
         self._reasoning = Part(REASONING)
-        self._tools: list[Part] = []
+        self.parts += self._text, self._reasoning
         self._tool_by_id: dict[tuple[str, int | None], Part] = {}
         self._tool_by_index: dict[int | None, Part] = {}
         self._open_choices: set[int] = set()
@@ -44,6 +76,8 @@ class OpenAiChat(Dialect):
     def read_event(self, event: Object) -> None:
         for choice in self._read_envelope(event):
             index = as_count(choice.get("index")) or 0
+            if index >= _MOST_CHOICES:
+                continue
             if choice.get("finish_reason"):
                 self._ended_choices.add(index)
                 self._open_choices.discard(index)
@@ -54,23 +88,27 @@ class OpenAiChat(Dialect):
                 for delta in self._read_choice(choice, "delta"):
                     self._read_tool_delta(delta)
 
+    def read_text_delta(self, payload: bytes) -> bool:
+        try:
+            chunk = _decode_text_chunk(payload)
+        except ValueError:
+            return False
+        if self.finished or chunk.model != self.model or chunk.id != self.id or 0 not in self._open_choices:
+            return False
+        self._text.pieces.append(chunk.choices[0].delta.content)
+        return True
+
     def read_whole(self, body: Object) -> None:
         for choice in self._read_envelope(body)[:1]:
             self.finished = True
-            self._tools = [self._new_tool(call) for call in self._read_choice(choice, "message")]
-
-    def content(self) -> list[Part]:
-        return [self._text, self._reasoning, *self._tools]
+            self.parts += [self._new_tool(call) for call in self._read_choice(choice, "message")]
 
     def _read_envelope(self, body: Object) -> list[Object]:
         self.read_error(body)
         self.identify(body.get("model"), body.get("id"))
-        self._read_usage(body)
-        return as_objects(body.get("choices"))
-
-    def _read_usage(self, holder: Object) -> None:
-        if usage := as_object(holder.get("usage")):
+        if usage := as_object(body.get("usage")):
             self.usage = Usage(total(usage, "prompt_tokens"), total(usage, "completion_tokens"))
+        return as_objects(body.get("choices"))
 
     def _read_choice(self, choice: Object, member: str) -> list[Object]:
         """Take all but the tool calls, and return those."""
@@ -92,10 +130,10 @@ class OpenAiChat(Dialect):
         elif index is not None:
             tool = self._tool_by_index.get(index, piece)
         else:
-            tool = self._tools[-1] if self._tools and not piece.name else piece
+            tool = self.parts[-1] if self.parts[-1].kind == TOOL and not piece.name else piece
         self._tool_by_index[index] = tool
         if tool is piece:
-            self._tools.append(tool)
+            self.parts.append(tool)
         else:
             tool.name = tool.name or piece.name
             tool.pieces += piece.pieces

@@ -1,6 +1,10 @@
 """OpenAI Responses, over HTTP and over WebSocket."""
 
 import re
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
 
 from tracerig.model.llm import Message, Usage
 from tracerig.recorder.decode.apis.base import (
@@ -28,6 +32,16 @@ _DELTAS = {
 _TERMINAL = {"response.completed", "response.incomplete", "response.failed"}
 
 
+class _TextDelta(Struct):
+    type: Literal["response.output_text.delta"]
+    item_id: str
+    output_index: int
+    delta: str
+
+
+_decode_text_delta = msgspec.json.Decoder(_TextDelta).decode
+
+
 class OpenAiResponses(Dialect):
     api = "openai-responses"
     path = re.compile(r"/responses$")
@@ -36,8 +50,7 @@ class OpenAiResponses(Dialect):
 
     def __init__(self) -> None:
         super().__init__()
-        self._items: list[Part] = []
-        # Positions in `_items` of the items that are not done, by output index and by id.
+        # Positions in `parts` of the items that are not done, by output index and by id.
         self._open: dict[int | str, int] = {}
         self._last_is_open = False
 
@@ -64,7 +77,7 @@ class OpenAiResponses(Dialect):
     def read_event(self, event: Object) -> None:
         name = as_text(event.get("type"))
         if kind := _DELTAS.get(name):
-            self._items[self._position(event, event.get("item_id"), kind)].add(event.get("delta"))
+            self.parts[self._position(event, event.get("item_id"), kind)].add(event.get("delta"))
         elif name in ("response.output_item.added", "response.output_item.done"):
             self._read_item(event, done=name.endswith("done"))
         elif name == "error":
@@ -73,11 +86,19 @@ class OpenAiResponses(Dialect):
             self.read_error(event)
             self._read_response(as_object(event.get("response")), final=name in _TERMINAL, ending=name)
 
+    def read_text_delta(self, payload: bytes) -> bool:
+        try:
+            event = _decode_text_delta(payload)
+        except ValueError:
+            return False
+        position = self._open.get(event.item_id)
+        if position is None or position != self._open.get(event.output_index):
+            return False
+        self.parts[position].add(event.delta)
+        return True
+
     def read_whole(self, body: Object) -> None:
         self._read_response(body, final=isinstance(body.get("output"), list), ending="")
-
-    def content(self) -> list[Part]:
-        return self._items
 
     def _read_response(self, response: Object, *, final: bool, ending: str) -> None:
         self.read_error(response)
@@ -94,7 +115,7 @@ class OpenAiResponses(Dialect):
         self.usage = Usage(total(usage, "input_tokens"), total(usage, "output_tokens"))
         # Some services leave `output` empty here, having sent each item already.
         if output := as_objects(response.get("output")):
-            self._items = [_item(item) for item in output]
+            self.parts = [_item(item) for item in output]
             self._open, self._last_is_open = {}, False
 
     def _read_item(self, event: Object, *, done: bool) -> None:
@@ -103,22 +124,22 @@ class OpenAiResponses(Dialect):
         if not done:
             self._last_is_open = False
         position = self._position(event, item.get("id"), part.kind)
-        part.pieces = part.pieces or self._items[position].pieces
-        self._items[position] = part
+        part.pieces = part.pieces or self.parts[position].pieces
+        self.parts[position] = part
         if done:
             for key in _keys(event, item.get("id")):
                 del self._open[key]
-            self._last_is_open &= position != len(self._items) - 1
+            self._last_is_open &= position != len(self.parts) - 1
 
     def _position(self, event: Object, item_id: object, kind: str) -> int:
         """The item that an event is about. One that names no known item continues the last, if it can."""
         keys = _keys(event, item_id)
         position = next((self._open[key] for key in keys if key in self._open), None)
         if position is None:
-            if not (self._last_is_open and self._items[-1].kind == kind):
-                self._items.append(Part(kind))
+            if not (self._last_is_open and self.parts[-1].kind == kind):
+                self.parts.append(Part(kind))
                 self._last_is_open = True
-            position = len(self._items) - 1
+            position = len(self.parts) - 1
         for key in keys:
             self._open[key] = position
         return position

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import os
 import select
 import sys
@@ -48,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--response-chunk-delay-seconds",
         dest="delay_seconds",
-        type=float,
+        type=_seconds,
         metavar="SECONDS",
         help="time between events",
     )
@@ -69,8 +70,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--timeout-seconds",
-        type=float,
-        default=120.0,
+        dest="upstream_timeout_seconds",
+        type=_seconds,
+        default=usual.timeout_seconds,
         metavar="SECONDS",
         help="how long the upstream may be silent (default: %(default)s)",
     )
@@ -107,6 +109,13 @@ def _announce(lines: str) -> None:
     if select.select([], [sys.stdout], [], 0)[1]:
         with contextlib.suppress(BrokenPipeError):
             os.write(sys.stdout.fileno(), os.fsencode(lines + "\n"))
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds")
 
 
 def _port(text: str) -> int:

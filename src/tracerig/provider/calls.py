@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -13,9 +13,10 @@ import msgspec
 from tracerig.model.ledger import Call
 from tracerig.model.llm import Outcome, Reply
 from tracerig.model.script import Script
+from tracerig.provider.apis import dialect_for
 from tracerig.provider.apis.base import BadRequest, Dialect, Json, Prompt
 from tracerig.provider.compression import decompress
-from tracerig.provider.exchange import Request, Sink
+from tracerig.provider.exchange import Request, Response, Sink
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,21 @@ class Question:
     @property
     def prewarm(self) -> bool:
         return self.body.get("type") == "response.create" and self.body.get("generate") is False
+
+
+async def question_in(
+    response: Response, otherwise: Callable[[Response], Awaitable[None]]
+) -> Question | None:
+    """The call that a request makes. If it makes none, it has been answered: with 400, or by `otherwise`."""
+    request = response.request
+    if request.method != "POST" or not (api := dialect_for(request.path)):
+        await otherwise(response)
+        return None
+    try:
+        return read_question(api, request)
+    except BadRequest as error:
+        await response.json(400, api.error(400, str(error)))
+        return None
 
 
 def read_question(api: Dialect, request: Request, message: bytes | None = None) -> Question:

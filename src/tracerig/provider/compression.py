@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 
-import brotli
+import brotli  # type: ignore[import-untyped]
 import zstandard
 
 from tracerig.model.script import Encoding

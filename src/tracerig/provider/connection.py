@@ -39,7 +39,7 @@ class Connection:
         """Returns once the client has left."""
         with contextlib.suppress(ConnectionError):
             await self._speak(authority)
-        await self.wire.hang_up(notify=True)
+        await self.wire.hang_up()
         await asyncio.wait([self.wire.ended])
 
     def begin(self, response: Response) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Protocol, Self
 from urllib.parse import parse_qs
 
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tracerig.model.ledger import Call
 from tracerig.model.script import Encoding
-from tracerig.provider.compression import Compressor
+from tracerig.provider.compression import Compressor, accepts
 from tracerig.provider.wire import Wire
 
 KEY_HEADERS = ("x-api-key", "x-goog-api-key", "api-key", "authorization")
@@ -52,16 +52,17 @@ class Sink(ABC):
         self.calls = calls
         # Of the body so far, before framing and compression.
         self.digest = hashlib.sha256()
-        self._end = 0
+        # Where in the wire the last `send` ended.
+        self.end = 0
 
     async def send(self, data: bytes, *, last: bool = False) -> None:
-        self._end = await self._write(data, last)
+        self.end = await self._write(data, last)
         await self.wire.drain()
         self.digest.update(data)
 
     def require(self) -> None:
         """What was last sent is a terminal event, or comes before an injected fault."""
-        self.wire.sent_required = max(self.wire.sent_required, self._end)
+        self.wire.require(self.end)
 
     @abstractmethod
     async def _write(self, data: bytes, last: bool) -> int:
@@ -79,9 +80,9 @@ class Response(Sink):
         self._status = 0
 
     def start(self, status: int, headers: Mapping[str, str], encoding: Encoding | None = None) -> None:
-        """The head goes out with the first `send`, which may be empty."""
+        """The head goes out with the first `send`, which may be empty. `encoding` is used if accepted."""
         self._status, self._head = status, {name.lower(): value for name, value in headers.items()}
-        if encoding:
+        if encoding and accepts(self.request.headers.get("accept-encoding", ""), encoding):
             self.encoding, self._compressor = encoding, Compressor(encoding)
             self._head["content-encoding"] = encoding
 
@@ -117,17 +118,19 @@ class Response(Sink):
         """As `_write`, with any queued head in the same write."""
 
 
+# Answers one message of the WebSocket that a request opened.
+OnMessage = Callable[[Request, bytes, Sink], Awaitable[None]]
+
+
 class Service(Protocol):
     """What answers requests: the script, or an upstream provider."""
 
-    # Whether a WebSocket upgrade is accepted.
-    websocket: bool
+    @property
+    def on_message(self) -> OnMessage | None:
+        """None if a WebSocket upgrade is to be refused."""
 
     async def answer(self, response: Response) -> None:
         """Answer `response.request`."""
-
-    async def answer_message(self, upgrade: Request, message: bytes, sink: Sink) -> None:
-        """Answer one WebSocket message."""
 
 
 class Host(Protocol):

@@ -40,9 +40,9 @@ async def serve(host: Host) -> None:
     while request := await _read_request(host.wire, http):
         response = _Response(host.wire, request, http)
         host.begin(response)
-        if websocket.is_upgrade(request) and host.service.websocket:
+        if websocket.is_upgrade(request) and (on_message := host.service.on_message):
             host.wire.unread(len(http.trailing_data[0]))
-            await websocket.serve(host, response)
+            await websocket.serve(response, on_message)
             return
         await host.service.answer(response)
         if http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:

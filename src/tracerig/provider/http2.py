@@ -51,7 +51,9 @@ class _Session:
                 if len(frame) < _FRAME_HEAD + int.from_bytes(head[:3]):
                     return
                 for event in self.h2.receive_data(frame):
-                    self._handle(event)
+                    if isinstance(event, events.ConnectionTerminated):
+                        return
+                    await self._handle(event)
                 self.flush()
         except ProtocolError as error:
             # Its text may quote a header, and so a key.
@@ -61,7 +63,7 @@ class _Session:
             for task in self._answering.values():
                 task.cancel()
 
-    def _handle(self, event: events.Event) -> None:
+    async def _handle(self, event: events.Event) -> None:
         match event:
             case events.RequestReceived():
                 self._arriving[event.stream_id] = list(event.headers), []
@@ -70,6 +72,7 @@ class _Session:
                 self.h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
             case events.StreamEnded():
                 self._begin(event.stream_id)
+                await asyncio.sleep(0)  # the call is then on record, even if a reset comes next
             case events.StreamReset():
                 self._arriving.pop(event.stream_id, None)
                 if task := self._answering.get(event.stream_id):
@@ -89,7 +92,7 @@ class _Session:
         self._answering[stream].add_done_callback(lambda _: self._answering.pop(stream))
 
     async def _answer(self, response: Response) -> None:
-        # After the client's GOAWAY, h2 refuses to send.
+        # h2 refuses to send on a stream or a connection that the client has just closed.
         with contextlib.suppress(ConnectionError, ProtocolError):
             await self._host.service.answer(response)
 

@@ -25,7 +25,7 @@ _STOP_SECONDS = 120.0
 
 
 class Upstream(Struct, frozen=True, kw_only=True):
-    """The real provider behind forward mode. Each field is an `--upstream-*` flag."""
+    """The real provider behind forward mode. Each field is a flag of `tracerig provider`."""
 
     base_url: str = "https://api.deepseek.com"
     # The variable that holds the real key.
@@ -33,6 +33,7 @@ class Upstream(Struct, frozen=True, kw_only=True):
     # By default the real key goes wherever the client put its own.
     auth_header_name: str | None = None
     auth_scheme: str | None = None
+    timeout_seconds: float = 120.0
 
 
 class Provider:
@@ -66,8 +67,9 @@ class Provider:
         }
         if upstream:
             flags["mode"] = "forward"
-            for name, value in msgspec.structs.asdict(upstream).items():
-                flags[f"upstream-{name.replace('_', '-')}"] = value
+            fields = msgspec.structs.asdict(upstream)
+            flags["timeout-seconds"] = fields.pop("timeout_seconds")
+            flags |= {f"upstream-{name.replace('_', '-')}": value for name, value in fields.items()}
         with contextlib.ExitStack() as stack:
             if upstream and network:
                 listener = listener or stack.enter_context(network.listen())

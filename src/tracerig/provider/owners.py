@@ -47,12 +47,10 @@ class Owners:
         self._sockets = {pid: held for pid, held in self._sockets.items() if pid in alive}
         self._clients &= alive
         known = set(self._sockets)
-        self._look_at(alive - known)
-        for suspects in (self._clients & known, known - self._clients):
-            if any(name in self._sockets[pid] for pid in known):
-                break
+        for suspects in (alive - known, self._clients, known - self._clients):
             self._look_at(suspects)
-            if any(name in held for held in self._sockets.values()):
+            # A new process that holds it may have it from an older one, so only an older one ends the search.
+            if any(name in self._sockets[pid] for pid in known):
                 break
         pids = [pid for pid, held in self._sockets.items() if name in held]
         self._clients.update(pids)

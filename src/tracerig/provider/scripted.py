@@ -7,10 +7,9 @@ from http import HTTPStatus
 import msgspec
 
 from tracerig.model.script import Fault, Script
-from tracerig.provider.apis import dialect_for, openai_responses
+from tracerig.provider.apis import openai_responses
 from tracerig.provider.apis.base import BadRequest, Event, Prompt, Turn, meaning
-from tracerig.provider.calls import Calls, Flight, Question, read_question
-from tracerig.provider.compression import accepts
+from tracerig.provider.calls import Calls, Flight, Question, question_in, read_question
 from tracerig.provider.exchange import Request, Response, Sink
 from tracerig.provider.side import side_answer
 from tracerig.provider.turns import draw_turn
@@ -25,7 +24,7 @@ class Scripted:
     """`announce` gets a key=value line when a call stalls."""
 
     def __init__(self, script: Script, announce: Callable[[str], None]) -> None:
-        self.websocket = script.websocket
+        self.on_message = self._answer_message if script.websocket else None
         self._script = script
         self._announce = announce
         self._calls = Calls(script)
@@ -33,18 +32,10 @@ class Scripted:
         self._conversations: dict[str, Prompt] = {}
 
     async def answer(self, response: Response) -> None:
-        request = response.request
-        if request.method != "POST" or not (api := dialect_for(request.path)):
-            await response.json(*side_answer(request))
-            return
-        try:
-            question = read_question(api, request)
-        except BadRequest as error:
-            await response.json(400, api.error(400, str(error)))
-            return
-        await self._call(question, response)
+        if question := await question_in(response, _answer_side):
+            await self._call(question, response)
 
-    async def answer_message(self, upgrade: Request, message: bytes, sink: Sink) -> None:
+    async def _answer_message(self, upgrade: Request, message: bytes, sink: Sink) -> None:
         try:
             question = read_question(openai_responses, upgrade, message)
             if question.body.get("type") != "response.create":
@@ -73,13 +64,13 @@ class Scripted:
                 await _refuse(flight, sink, 400, str(error), {})
                 return
             if isinstance(sink, Response):
-                self._start(sink, _SSE if streaming else _JSON)
+                sink.start(200, _SSE if streaming else _JSON, self._script.encoding)
             if streaming:
                 await self._stream(flight, sink, turn, events, fault)
             else:
                 await self._send_whole(flight, sink, turn, events, fault)
             if fault and fault.kind == "cut":
-                await sink.wire.hang_up(notify=False)
+                await sink.wire.cut()
             elif fault and fault.kind == "stall":
                 self._announce(f"stalled_call={flight.index}")
                 await asyncio.wait([sink.wire.ended])
@@ -97,10 +88,6 @@ class Scripted:
         if question.api is openai_responses:
             self._conversations[openai_responses.response_id(turn)] = prompt
         return turn
-
-    def _start(self, response: Response, headers: dict[str, str]) -> None:
-        encoding, accepted = self._script.encoding, response.request.headers.get("accept-encoding", "")
-        response.start(200, headers, encoding if encoding and accepts(accepted, encoding) else None)
 
     async def _stream(
         self, flight: Flight, sink: Sink, turn: Turn, events: list[Event], fault: Fault | None
@@ -135,6 +122,10 @@ class Scripted:
         sink.require()
         if not fault:
             flight.reply, flight.outcome = meaning(events), "success"
+
+
+async def _answer_side(response: Response) -> None:
+    await response.json(*side_answer(response.request))
 
 
 async def _refuse(flight: Flight, sink: Sink, status: int, message: str, headers: dict[str, str]) -> None:

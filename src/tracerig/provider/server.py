@@ -93,6 +93,12 @@ async def _run(listener: socket.socket, settings: Settings, announce: Announce) 
     host, port = listener.getsockname()[:2]
     async with contextlib.AsyncExitStack() as stack:
         service: Service = Scripted(settings.script, announce)
+        if settings.upstream:
+            from tracerig.provider.forward import Forward  # httpx is slow to import
+
+            service = await stack.enter_async_context(
+                contextlib.aclosing(Forward(settings.script, settings.upstream))
+            )
         authority = Authority(settings.script, host)
         folder = settings.cert_dir or Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="tracerig-"))

@@ -59,7 +59,8 @@ def draw_turn(script: Script, request: bytes, prompt: Prompt, *, silent: bool = 
 
 
 def _next_tool(script: Script, prompt: Prompt) -> Tool | None:
-    steps, done = (*script.tools, *script.commands), len(prompt.tool_results)
+    steps: list[Tool | str] = [*script.tools, *script.commands]
+    done = len(prompt.tool_results)
     if not prompt.tools or done >= len(steps):
         return None
     return _shell_tool(step, prompt) if isinstance(step := steps[done], str) else step

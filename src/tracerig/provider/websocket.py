@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 
-from wsproto import ConnectionState, ConnectionType, WSConnection, events
+from wsproto import ConnectionType, WSConnection, events
+from wsproto.connection import ConnectionState
 from wsproto.extensions import PerMessageDeflate
 from wsproto.utilities import RemoteProtocolError
 
 from tracerig.provider.apis import openai_responses
-from tracerig.provider.exchange import Host, Request, Response, Sink
+from tracerig.provider.exchange import OnMessage, Request, Response, Sink
 from tracerig.provider.wire import Wire
 
 _EXTENDED_LENGTH_BYTES = {126: 2, 127: 8}
@@ -33,8 +34,8 @@ class _Sink(Sink):
         return len(self.wire.sent)
 
 
-async def serve(host: Host, response: Response) -> None:
-    wire, upgrade = host.wire, response.request
+async def serve(response: Response, on_message: OnMessage) -> None:
+    wire, upgrade = response.wire, response.request
     socket = WSConnection(ConnectionType.SERVER)
     try:
         headers = [
@@ -46,13 +47,14 @@ async def serve(host: Host, response: Response) -> None:
         return
     next(socket.events())
     wire.write(socket.send(events.AcceptConnection(extensions=[PerMessageDeflate()])))
-    wire.sent_required, response.status = len(wire.sent), 101
+    wire.require(len(wire.sent))
+    response.status = 101
     messages: asyncio.Queue[bytes] = asyncio.Queue()
 
     async def answer_in_turn() -> None:
         with contextlib.suppress(ConnectionError):
             while True:
-                await host.service.answer_message(upgrade, await messages.get(), _Sink(response, socket))
+                await on_message(upgrade, await messages.get(), _Sink(response, socket))
 
     # Reading goes on during a reply, so that a ping or a close is answered at once.
     async with asyncio.TaskGroup() as tasks:
@@ -73,6 +75,7 @@ async def _read_messages(wire: Wire, socket: WSConnection, messages: asyncio.Que
                         wire.end_of_request()
                         messages.put_nowait(b"".join(parts))
                         parts.clear()
+                        await asyncio.sleep(0)  # the call is then on record, even if a close comes next
                 case events.Ping():
                     wire.write(socket.send(event.response()))
                 case events.CloseConnection():

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
 import socket
 import ssl
 
@@ -27,13 +26,15 @@ class Wire:
         self._consumed = 0
         self._from_client, self._to_client = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._shaking_hands = False
-        self._broken = False
+        # Shut: we write no more. Broken: what we wrote may not have arrived.
+        self._shut = self._broken = False
         self._backlog = bytearray()
         self._arrived, self._drained = asyncio.Event(), asyncio.Event()
         self._drained.set()
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._loop.add_reader(sock.fileno(), self._receive)
+        self._receive()
 
     async def starts_with(self, prefix: bytes) -> bool:
         """Waits for no more bytes than it takes to tell, and consumes none."""
@@ -58,11 +59,15 @@ class Wire:
         """A whole request has been read, and `unused` bytes after it."""
         self.received_required = self._consumed - unused
 
+    def require(self, offset: int) -> None:
+        """The client has to read this far: a terminal event ends there, or a fault comes next."""
+        self.sent_required = max(self.sent_required, offset)
+
     def write(self, data: bytes) -> None:
         """One write and one TLS record, unless it is too long for one or `write_bytes` splits it."""
         step = self._write_bytes or len(data) or 1
         for start in range(0, len(data), step):
-            if self._broken:
+            if self._shut:
                 return
             piece = data[start : start + step]
             if self.tls:
@@ -73,9 +78,11 @@ class Wire:
 
     async def drain(self) -> None:
         """Wait until the kernel has all that was written. Raises ConnectionError if it never will."""
-        await self._drained.wait()
-        if self._broken:
-            raise BrokenPipeError(errno.EPIPE, "the client left")
+        if not self._shut:
+            await self._drained.wait()
+            if not self._broken:
+                return
+        raise BrokenPipeError
 
     def forget(self) -> tuple[bytes, bytes]:
         """Take out what was read and sent so far, so that the record begins with what follows."""
@@ -92,14 +99,20 @@ class Wire:
         self.received.clear()
         self._decrypt(self.tls, hello)
 
-    async def hang_up(self, *, notify: bool) -> None:
+    async def cut(self) -> None:
+        """End the stream here, with no TLS close_notify."""
+        self.require(len(self.sent))
+        self._shut = True
+        await self.hang_up()
+
+    async def hang_up(self) -> None:
         """Send no more. Reading goes on, since a reset could take unread bytes from the client."""
-        if notify and self.tls and not (self._shaking_hands or self._broken):
+        if self.tls and not (self._shaking_hands or self._shut):
             with contextlib.suppress(ssl.SSLError):
                 self.tls.unwrap()
             self._transmit(self._to_client.read())
+        self._shut = True
         await self._drained.wait()
-        self._break()
         with contextlib.suppress(OSError):
             self._sock.shutdown(socket.SHUT_WR)
 
@@ -150,9 +163,8 @@ class Wire:
         except ssl.SSLError as error:
             self.error = f"TLS {'handshake ' if self._shaking_hands else ''}failed: {error.reason}"
             self._end()
+            self._shut = True
         self._transmit(self._to_client.read())
-        if self.error:
-            self._broken = True
 
     def _transmit(self, data: bytes) -> None:
         if data and not self._broken:
@@ -182,7 +194,7 @@ class Wire:
             self._drained.set()
 
     def _break(self) -> None:
-        self._broken = True
+        self._shut = self._broken = True
         self._backlog.clear()
         self._stop_writing()
 

@@ -42,12 +42,12 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("there is no command to trace.", "Put it last: tracerig trace -o FILE -- COMMAND")
     # Looked at first, so that a mistyped command does not cost the trace that is already there.
     if not shutil.which(command[0], os.F_OK):
-        _say(f"{command[0]}: command not found")
+        _say(f"{command[0]}: command not found. Check its spelling and PATH.")
         return _NOT_FOUND
     try:
         ending = record(command, args.output, args.name)
     except LaunchError as error:
-        _say(error.cause)
+        _say(f"{error.cause} {error.next_step}")
         return error.returncode
     if ending.write_failure:
         _say(f"writing {args.output} stopped early: {ending.write_failure}")

@@ -19,6 +19,7 @@ from tracerig.recorder.run import record
 from tracerig.recorder.text import count_of, harmless, tally_of
 
 _EXPECTATION_NOT_MET = 125
+_NOT_EXECUTABLE = 126
 _NOT_FOUND = 127
 _DIAGNOSTICS_SHOWN = 5
 
@@ -41,9 +42,10 @@ def run(args: argparse.Namespace) -> int:
     if not command:
         raise InputError("there is no command to trace.", "Put it last: tracerig trace -o FILE -- COMMAND")
     # Looked at first, so that a mistyped command does not cost the trace that is already there.
-    if not shutil.which(command[0], os.F_OK):
-        _say(f"{command[0]}: command not found. Check its spelling and PATH.")
-        return _NOT_FOUND
+    if not shutil.which(command[0]):
+        present = os.path.isdir(command[0]) or shutil.which(command[0], os.F_OK)
+        _say(f"{command[0]}: {'not a program that you may run' if present else 'command not found'}")
+        return _NOT_EXECUTABLE if present else _NOT_FOUND
     try:
         ending = record(command, args.output, args.name)
     except LaunchError as error:

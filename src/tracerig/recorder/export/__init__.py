@@ -1,1 +1,1 @@
-"""A trace in other formats: OTLP, the evidence that the checks judge, and a page."""
+"""A trace in other forms: OTLP, the evidence that the checks judge, and an outline."""

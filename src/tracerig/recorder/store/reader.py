@@ -11,6 +11,7 @@ from typing import Any, Self
 import msgspec
 
 from tracerig.errors import InputError
+from tracerig.model.evidence import Direction
 from tracerig.model.llm import Reply
 from tracerig.recorder.store import layout
 from tracerig.recorder.store.records import (
@@ -150,6 +151,12 @@ class Trace:
     def rows(self) -> Iterator[Row]:
         """All plaintext. The rows of one stream and direction join up in this order."""
         return (Row(*record) for record in self._query(f"{_ROWS} ORDER BY id"))
+
+    def rows_between(self, stream: int, direction: Direction, start_ns: int, end_ns: int) -> Iterator[Row]:
+        where = "WHERE stream = ? AND direction = ? AND time_ns BETWEEN ? AND ? ORDER BY time_ns, id"
+        return (
+            Row(*record) for record in self._query(f"{_ROWS} {where}", stream, direction, start_ns, end_ns)
+        )
 
     def call(self, action: Action) -> Call:
         """All about one llm.call action."""

@@ -1,0 +1,173 @@
+// The pane that tells all about the selected action.
+
+const FIRST_CHARACTERS = 4000;
+const RECENT_MESSAGES = 4;
+const CUT = "The page holds only the start of this. `tracerig export --format evidence` has all of it.";
+
+// Kept from one call to the next, so that calls can be compared by stepping through them.
+const preference = { tab: "Messages", hex: false };
+
+async function describe(selected) {
+  const action = selected.place ? selected : selected.above; // a request or a response: its call
+  const detail = await fromShelf(action.place);
+  const heading = element(
+    "h2",
+    { "data-kind": action.kind },
+    element("span", { class: "kind" }, action.kind),
+    element("span", { class: "title" }, action.title),
+    badge(action.status),
+  );
+  if (isCall(action)) return [heading, ...(await describeCall(action, detail))];
+  const common = [["Process", action.pid], ["Starts at", duration(action.start)], ["Takes", duration(action.duration)]];
+  if (action.kind === "http.message") return [heading, facts(common), ...describeHttp(detail)];
+  const rest = facts([...common, ["Executable", detail.executable], ["Ended with", detail.ending]]);
+  if (action.kind === "process.exec") return [heading, rest, block("Command", detail.command)];
+  return [heading, tiles(totals(action.below)), rest];
+}
+
+function totals(actions) {
+  const calls = actions.filter(isCall);
+  const sum = (way) => {
+    const counts = calls.map((call) => call.tokens[way]).filter((count) => count != null);
+    return number(counts.length ? counts.reduce((a, b) => a + b) : null);
+  };
+  return [["LLM calls", number(calls.length)], ["Tokens in", sum(0)], ["Tokens out", sum(1)]];
+}
+
+async function describeCall(action, detail) {
+  const { call } = detail;
+  const exchange = action.below.flatMap((part) => part.below);
+  const load = (places) => Promise.all(places.map(fromShelf));
+  const [messages, http] = await Promise.all([load(detail.messages), load(exchange.map((each) => each.place))]);
+  const about = [
+    ["API", call.api + (call.websocket ? " over WebSocket" : "")],
+    ["Finish reason", call.finish_reason],
+    ["Process", call.pid],
+    ["Starts at", duration(action.start)],
+    ["Captured from", `${call.library} (${call.source})`],
+    ["Server port", call.server_port],
+  ];
+  return [
+    tiles([
+      ["Tokens in", number(call.usage.input_tokens)],
+      ["Tokens out", number(call.usage.output_tokens)],
+      ["First chunk", duration(action.wait)],
+      ["Takes", duration(action.duration)],
+    ]),
+    warning(call.reason),
+    ...tabs({
+      Messages: () => conversation(messages, call),
+      "Request body": () =>
+        detail.body ? [warning(detail.body.cut && CUT), block(null, detail.body.text)] : [warning("It could not be read.")],
+      Details: () => [facts(about), ...http.flatMap(describeHttp)],
+      "Raw bytes": () => rawBytes(detail),
+    }),
+  ];
+}
+
+function conversation(messages, call) {
+  const said = ({ role, text }) => block(role, text || "(no text: see the request body)", "prose");
+  const earlier = messages.slice(0, -RECENT_MESSAGES);
+  const folded = element("details", {}, element("summary", {}, `Earlier messages (${number(earlier.length)})`));
+  folded.addEventListener("toggle", () => earlier.forEach((each) => folded.append(said(each))), { once: true });
+  return [
+    earlier.length > 0 && folded,
+    ...messages.slice(-RECENT_MESSAGES).map(said),
+    call.reasoning !== "" && block("reasoning", call.reasoning, "prose reply dim"),
+    call.text !== "" && block("reply", call.text, "prose reply"),
+    ...call.tool_calls.map((tool) => block(`tool call: ${tool.name}`, tool.arguments, "tool")),
+  ];
+}
+
+function describeHttp(message) {
+  const request = message.direction === "outbound";
+  const line = request ? `${message.method ?? "?"} ${message.path ?? "?"}` : (message.status ?? "?");
+  const headers = message.headers.map(([name, value]) => `\n${name}: ${value}`).join("");
+  return [
+    block(`${request ? "Request" : "Response"}, ${message.protocol}`, line + headers),
+    warning(message.problem),
+    facts([["Host", message.authority], ["Body", `${number(message.body_size)} bytes`], ["SHA-256", message.body_sha256]]),
+  ];
+}
+
+function rawBytes(detail) {
+  const sides = element("div", { class: "sides" });
+  const toggle = element("button", {}, "Hex");
+  const fill = () => {
+    toggle.setAttribute("aria-pressed", preference.hex);
+    const side = (label, { bytes, cut, lost }) => [
+      warning(lost && `${number(lost)} bytes were lost.`),
+      warning(cut && CUT),
+      preference.hex
+        ? block(`${label}, ${number(bytes.length)} bytes`, hexDump(bytes), "hex")
+        : block(`${label}, ${number(bytes.length)} bytes`, printable(bytes)),
+    ];
+    sides.replaceChildren(...[...side("Written", detail.outbound), ...side("Read", detail.inbound)].filter(Boolean));
+  };
+  toggle.addEventListener("click", () => {
+    preference.hex = !preference.hex;
+    fill();
+  });
+  fill();
+  return [element("p", { class: "dim" }, toggle, " All that passed on the connection during the call."), sides];
+}
+
+const printable = (bytes) =>
+  new TextDecoder().decode(bytesOf(bytes)).replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]|\r(?!\n)/g, "·");
+
+function hexDump(bytes) {
+  const lines = [];
+  for (let at = 0; at < bytes.length; at += 16) {
+    const part = bytes.slice(at, at + 16);
+    const hex = Array.from(part, (each) => each.charCodeAt(0).toString(16).padStart(2, "0")).join(" ");
+    lines.push(`${at.toString(16).padStart(6, "0")}  ${hex.padEnd(47)}  ${part.replace(/[^ -~]/g, ".")}`);
+  }
+  return lines.join("\n");
+}
+
+// Laying out megabytes of text takes seconds, so it waits to be asked for.
+function block(label, text, style = "") {
+  const body = element("pre", {}, text.slice(0, FIRST_CHARACTERS));
+  const node = element("div", { class: `block ${style}` }, label && element("h3", {}, label), body);
+  if (text.length > FIRST_CHARACTERS) {
+    const more = element("button", {}, `Show all ${number(text.length)} characters`);
+    more.addEventListener("click", () => {
+      body.textContent = text;
+      byId("detail").focus();
+      more.remove();
+    });
+    node.append(more);
+  }
+  return node;
+}
+
+function tabs(panels) {
+  const names = Object.keys(panels);
+  const panel = element("div", { role: "tabpanel" });
+  const buttons = names.map((name) => element("button", { role: "tab" }, name));
+  const choose = (chosen) => {
+    preference.tab = names[chosen];
+    buttons.forEach((button, at) => {
+      button.setAttribute("aria-selected", at === chosen);
+      button.tabIndex = at === chosen ? 0 : -1;
+    });
+    panel.setAttribute("aria-label", preference.tab);
+    panel.replaceChildren(...panels[preference.tab]().filter(Boolean));
+  };
+  buttons.forEach((button, at) => {
+    button.addEventListener("click", () => choose(at));
+    button.addEventListener("keydown", (event) => {
+      const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[event.key];
+      if (!step) return;
+      choose((at + step) % names.length);
+      buttons[(at + step) % names.length].focus();
+    });
+  });
+  choose(names.indexOf(preference.tab));
+  return [element("div", { role: "tablist" }, buttons), panel];
+}
+
+const warning = (text) => (text ? element("p", { class: "warning" }, text) : null);
+const facts = (pairs) => element("dl", { class: "facts" }, terms(pairs).flat());
+const cells = (pairs) => terms(pairs).map((pair) => element("div", {}, pair));
+const tiles = (pairs) => element("dl", { class: "tiles" }, cells(pairs));

@@ -1,0 +1,128 @@
+"""Builds the page. Captured text enters it only as JSON, and its script sets only the text of elements."""
+
+import base64
+import hashlib
+import shlex
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tracerig.model.evidence import Direction
+from tracerig.recorder.store.reader import Trace
+from tracerig.recorder.store.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
+from tracerig.recorder.text import ending, title
+from tracerig.recorder.view.shelf import Shelf
+
+_SCRIPTS = ("common.js", "tree.js", "detail.js", "main.js")
+_GENERATOR = b'<meta name="generator" content="tracerig view">'
+_PREVIEW = 120
+# Each call's request body, bytes written and bytes read share this, so the page stays one that opens.
+_BULK_BYTES = 96 << 20
+_SMALLEST_SHARE, _LARGEST_SHARE = 1 << 10, 4 << 20
+
+
+def is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _GENERATOR in file.read(1024)
+
+
+def render(trace: Trace) -> Iterator[bytes]:
+    style = _asset("page.css")
+    script = b'"use strict";\n' + b"".join(map(_asset, _SCRIPTS))
+    policy = b"default-src 'none'; style-src '%s'; script-src '%s'" % (_hash(style), _hash(script))
+    yield b'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n%s\n' % _GENERATOR
+    yield b'<meta http-equiv="Content-Security-Policy" content="%s">\n<style>%s</style>\n' % (policy, style)
+    yield _asset("page.html")
+    calls = sum(1 for _ in trace.actions("llm.call"))
+    share = min(max(_BULK_BYTES // (3 * calls + 1), _SMALLEST_SHARE), _LARGEST_SHARE)
+    shelf = Shelf()
+    entries = []
+    for action in trace.actions():
+        entries.append(msgspec.Raw(msgspec.json.encode(_entry(trace, action, shelf, share))))
+        if shelf.is_full:
+            yield shelf.pack()
+    yield shelf.pack()
+    # With no `<` in it, nothing in the JSON can end its element or open a comment.
+    index = msgspec.json.encode(_summary(trace) | {"actions": entries}).replace(b"<", b"\\u003c")
+    yield b'<script type="application/json" id="index">%s</script>\n<script>%s</script>\n' % (index, script)
+
+
+def _summary(trace: Trace) -> dict[str, Any]:
+    run = trace.run
+    return {
+        "name": run.name,
+        "command": shlex.join(run.command),
+        "started": run.start_ns // 10**6,
+        "duration": _milliseconds(trace.end_ns - run.start_ns),
+        "ending": trace.state if run.returncode is None else ending(run.returncode),
+        "health": trace.health,
+        "diagnostics": [{"text": str(each), "degrades": each.degrades} for each in trace.diagnostics],
+    }
+
+
+def _entry(trace: Trace, action: Action, shelf: Shelf, share: int) -> dict[str, Any]:
+    """A row of the tree. Times are milliseconds into the run."""
+    entry = {
+        "id": action.id,
+        "parent": action.parent,
+        "kind": action.kind,
+        "title": title(action)[:_PREVIEW],
+        "pid": action.pid,
+        "status": action.status,
+        "start": _milliseconds(action.start_ns - trace.run.start_ns),
+        "duration": _milliseconds((action.end_ns or trace.end_ns) - action.start_ns),
+    }
+    match detail := action.detail:
+        case Exec():
+            entry["note"] = shlex.join(detail.argv[1:])[:_PREVIEW]
+            end = None if detail.returncode is None else ending(detail.returncode)
+            program = {"executable": detail.executable, "command": shlex.join(detail.argv), "ending": end}
+            entry["place"] = shelf.put(program)
+        case Invocation() | HttpMessage():
+            entry["place"] = shelf.put(detail)
+        case LlmCall():
+            call = trace.call(action)
+            tools = " ".join(f"{tool.name} {tool.arguments}" for tool in call.tool_calls)
+            entry["note"] = ("prewarm" if call.prewarm else call.reason or tools or call.text)[:_PREVIEW]
+            entry["tokens"] = call.usage.input_tokens, call.usage.output_tokens
+            entry["wait"] = None if call.first_chunk_ns is None else _milliseconds(call.first_chunk_ns)
+            entry["place"] = shelf.put(_call_detail(trace, call, detail.stream, shelf, share))
+    return entry
+
+
+def _call_detail(trace: Trace, call: Call, stream: int, shelf: Shelf, share: int) -> dict[str, Any]:
+    request = trace.request(call)
+    body = None if request.body is None else msgspec.json.format(msgspec.json.encode(request.body))
+    return {
+        "call": call,
+        "messages": [shelf.put(message) for message in request.messages],
+        "body": body and {"text": body[:share].decode(errors="ignore"), "cut": len(body) > share},
+        "outbound": _raw(trace, call, stream, "outbound", share),
+        "inbound": _raw(trace, call, stream, "inbound", share),
+    }
+
+
+def _raw(trace: Trace, call: Call, stream: int, direction: Direction, share: int) -> dict[str, Any]:
+    """What passed on the call's connection while it lasted, a character to a byte."""
+    data, lost = bytearray(), 0
+    for row in trace.rows_between(stream, direction, call.start_ns, call.end_ns or trace.end_ns):
+        data += row.data
+        lost += row.lost
+        if len(data) > share:
+            break
+    return {"bytes": data[:share].decode("latin-1"), "cut": len(data) > share, "lost": lost}
+
+
+def _milliseconds(nanoseconds: int) -> float:
+    return round(max(nanoseconds, 0) / 1e6, 3)
+
+
+def _asset(name: str) -> bytes:
+    return resources.files(__package__).joinpath(name).read_bytes()
+
+
+def _hash(source: bytes) -> bytes:
+    return b"sha256-" + base64.b64encode(hashlib.sha256(source).digest())

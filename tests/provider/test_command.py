@@ -69,7 +69,6 @@ def test_flags_override_the_script(tmp_path):
         (["--net-pid", "99999999"], None, "no process 99999999"),
         (["--ledger", "/proc/none/ledger"], None, "cannot write /proc/none/ledger"),
         (["--script", "/proc/none"], None, "cannot read /proc/none"),
-        (["--read-chunk-bytes", "0"], None, "--read-chunk-bytes"),
         ([], "{", "not a JSON object"),
         ([], '{"delta": 3}', "Did you mean 'deltas'?"),
         ([], '{"faults": [{"kind": "stal"}]}', "Did you mean 'stall'?"),
@@ -86,6 +85,13 @@ def test_bad_input_gets_one_message(tmp_path, capfd, flags, script, complaint):
     out, err = capfd.readouterr()
     assert complaint in err
     assert (out, len(err.splitlines())) == ("", 2)
+
+
+@pytest.mark.parametrize("flag", ["--bind-port=65536", "--read-chunk-bytes=0", "--timeout-seconds=nan"])
+def test_a_number_out_of_range_names_its_flag(capfd, flag):
+    with pytest.raises(SystemExit):
+        cli.main(["provider", flag])
+    assert f"argument {flag.partition('=')[0]}: " in capfd.readouterr().err
 
 
 def test_a_port_in_use_leaves_an_earlier_ledger_alone(tmp_path, capfd):

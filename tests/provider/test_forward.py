@@ -143,7 +143,6 @@ def test_a_client_with_no_network_reaches_the_upstream_through_it(start, forward
     ("fields", "complaint"),
     [
         ({"base_url": "http://127.0.0.1:1"}, "must be https://"),
-        ({"api_key_env": "UNSET_KEY"}, "UNSET_KEY, which is not set"),
         ({"api_key_env": REAL_KEY}, "Give the name, not the key"),
         ({"auth_scheme": "two words"}, "one word"),
         ({"script": {"faults": [{"kind": "cut"}]}}, "injects no faults"),
@@ -153,6 +152,11 @@ def test_bad_settings_are_refused_before_any_call(start, forward, fields, compla
     with pytest.raises(TracerigError, match=complaint) as raised:
         forward(start(), **fields)
     assert REAL_KEY not in str(raised.value)
+
+
+def test_a_missing_key_is_a_missing_prerequisite(start):
+    with pytest.raises(MissingPrerequisite, match="UNSET_KEY, which is not set"):
+        start(upstream=Upstream(base_url="https://127.0.0.1:1", api_key_env="UNSET_KEY"))
 
 
 def test_a_missing_sdk_names_the_extra(monkeypatch):

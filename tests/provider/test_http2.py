@@ -110,11 +110,11 @@ def test_bodies_larger_than_the_flow_control_windows(start):
             raw.h2.increment_flow_control_window(1 << 20, stream)
         raw.wait_for(events.StreamEnded)
     with client(provider, tls=True, http2=True) as http:
-        assert http.post(CHAT, json=chat("x" * 20_000_000)).http_version == "HTTP/2"
+        assert http.post(CHAT, json=chat("x" * 5_000_000)).http_version == "HTTP/2"
     first, second = provider.ledger().calls
     body = b"".join(frame.data for frame in frames(raw.received) if isinstance(frame, DataFrame))
     assert json.loads(body)["choices"][0]["message"]["content"] == first.reply.text
-    assert (len(second.messages[0].text), second.outcome) == (20_000_000, "success")
+    assert (len(second.messages[0].text), second.outcome) == (5_000_000, "success")
 
 
 def test_a_reset_ends_one_call_and_not_the_connection(start):

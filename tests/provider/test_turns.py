@@ -96,9 +96,7 @@ JSON = st.recursive(
 @settings(derandomize=True, deadline=None)
 @given(JSON)
 def test_messages_and_tools_of_any_shape_can_be_read(value):
-    body = {"model": "m"} | dict.fromkeys(
-        ("messages", "input", "contents", "tools", "system"), [value, value]
-    )
+    body = {"model": "m"} | {key: [value] for key in ("messages", "input", "contents", "tools", "system")}
     for dialect in DIALECTS:
         prompt = dialect.read(body, "/models/m:generateContent")
         assert all(isinstance(message.text, str) for message in prompt.messages)

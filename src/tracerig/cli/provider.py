@@ -6,36 +6,50 @@ import math
 import os
 import select
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
-from tracerig.errors import InputError
 from tracerig.model.script import Script, read_script
-from tracerig.provider import Upstream, server
+from tracerig.provider import server
+from tracerig.provider.settings import Settings, Upstream
 
 # Flags that stand for a setting of the script, and override it.
 _SCRIPT_FLAGS = ("text", "reasoning_deltas", "commands", "delay_seconds", "write_bytes")
+_MANY = 10**8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--mode", choices=("local-stream", "forward"), default="local-stream", help="default: %(default)s")
     add("--bind-host", default="127.0.0.1", metavar="HOST", help="a loopback address (default: %(default)s)")
-    add("--bind-port", type=_port, default=18098, metavar="PORT", help="0 picks one (default: %(default)s)")
+    add(
+        "--bind-port",
+        type=_between(0, 65535),
+        default=18098,
+        metavar="PORT",
+        help="0 picks one (default: %(default)s)",
+    )
     add("--listen-fd", type=int, metavar="FD", help="serve this inherited listening socket instead")
     add("--script", type=Path, metavar="FILE", help="replies and faults, as JSON")
     add("--ledger", type=Path, metavar="FILE", help="where to record every connection")
     add("--cert-dir", type=Path, metavar="DIR", help="where ca.pem and ca/ go (default: a temporary folder)")
     add("--net-pid", type=int, metavar="PID", help="a process in the clients' network, if it is another")
-    add("--read-chunk-bytes", dest="write_bytes", type=int, metavar="N", help="most bytes in one write")
+    add(
+        "--read-chunk-bytes",
+        dest="write_bytes",
+        type=_between(1, _MANY),
+        metavar="N",
+        help="most bytes in one write",
+    )
 
     add = parser.add_argument_group("local-stream mode").add_argument
     add("--local-stream-response-text", dest="text", help="a fixed reply")
     add(
         "--local-stream-reasoning-tokens",
         dest="reasoning_deltas",
-        type=int,
+        type=_between(0, _MANY),
         metavar="N",
         help="reasoning deltas",
     )
@@ -80,7 +94,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     upstream = Upstream(**{name: getattr(args, f"upstream_{name}") for name in Upstream.__struct_fields__})
-    settings = server.Settings(
+    settings = Settings(
         script=_script(args),
         ledger=args.ledger,
         cert_dir=args.cert_dir,
@@ -98,10 +112,9 @@ def run(args: argparse.Namespace) -> int:
 def _script(args: argparse.Namespace) -> Script:
     script = read_script(args.script) if args.script else Script()
     overrides = {name: value for name in _SCRIPT_FLAGS if (value := getattr(args, name)) is not None}
-    try:
-        return msgspec.convert(msgspec.to_builtins(script) | overrides, Script)
-    except msgspec.ValidationError as error:
-        raise InputError(f"a flag has a bad value: {error}.", "See `tracerig provider --help`.") from error
+    if "text" in overrides:
+        overrides["echo"] = None
+    return msgspec.structs.replace(script, **overrides)
 
 
 def _announce(lines: str) -> None:
@@ -118,7 +131,10 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds")
 
 
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 0xFFFF:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a port from 0 to 65535")
-    return int(text)
+def _between(least: int, most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from {least} to {most}")
+        return int(text)
+
+    return number

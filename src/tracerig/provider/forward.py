@@ -10,7 +10,7 @@ from tracerig.provider import readers
 from tracerig.provider.apis import openai_chat
 from tracerig.provider.calls import Calls, Flight, question_in
 from tracerig.provider.exchange import Response
-from tracerig.provider.launch import Upstream
+from tracerig.provider.settings import Upstream
 from tracerig.provider.side import side_answer
 from tracerig.provider.upstream import Answer, UpstreamClient, UpstreamFailed
 

@@ -13,7 +13,7 @@ from tracerig.model.masking import H2_PREFACE
 from tracerig.provider.exchange import Host, Request, Response
 
 _FRAME_HEAD = 9
-_WINDOW = 1 << 24
+_WINDOW = 1 << 22
 _SETTINGS: dict[SettingCodes, int] = {
     SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW,
     SettingCodes.MAX_CONCURRENT_STREAMS: 1000,

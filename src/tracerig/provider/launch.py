@@ -13,27 +13,16 @@ from typing import Self
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Struct
 
 from tracerig.errors import TracerigError
 from tracerig.model.ledger import Ledger, read_ledger
 from tracerig.model.script import Script
 from tracerig.process import Network, Tree, tail
+from tracerig.provider.readers import require_sdks
+from tracerig.provider.settings import Upstream
 
 _START_SECONDS = 60.0
 _STOP_SECONDS = 120.0
-
-
-class Upstream(Struct, frozen=True, kw_only=True):
-    """The real provider behind forward mode. Each field is a flag of `tracerig provider`."""
-
-    base_url: str = "https://api.deepseek.com"
-    # The variable that holds the real key.
-    api_key_env: str = "DEEPSEEK_API_KEY"
-    # By default the real key goes wherever the client put its own.
-    auth_header_name: str | None = None
-    auth_scheme: str | None = None
-    timeout_seconds: float = 120.0
 
 
 class Provider:
@@ -66,6 +55,9 @@ class Provider:
             "bind-port": 0,
         }
         if upstream:
+            # Raised here, a missing key or SDK is a MissingPrerequisite and not just a failed start.
+            upstream.read_key()
+            require_sdks()
             flags["mode"] = "forward"
             fields = msgspec.structs.asdict(upstream)
             flags["timeout-seconds"] = fields.pop("timeout_seconds")
@@ -105,14 +97,12 @@ class Provider:
 
     def stop(self) -> None:
         """Have it write every connection to the ledger, and exit."""
-        if self._tree.returncode is not None and self._tree.fileno() < 0:
-            return
-        with self._tree:
-            self._tree.send_signal(signal.SIGTERM)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                if self._tree.wait(_STOP_SECONDS) == 0:
-                    return
-        raise self._failure("failed, so its ledger may not be whole")
+        if self._tree.returncode is None:
+            with self._tree, contextlib.suppress(subprocess.TimeoutExpired):
+                self._tree.send_signal(signal.SIGTERM)
+                self._tree.wait(_STOP_SECONDS)
+        if self._tree.returncode != 0:
+            raise self._failure("failed, so its ledger may not be whole")
 
     def ledger(self) -> Ledger:
         """Stops the provider first."""

@@ -11,33 +11,22 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
 from typing import IO
 
 from tracerig.errors import InputError
-from tracerig.model.script import Script
 from tracerig.provider.certificates import Authority
 from tracerig.provider.connection import Connection
 from tracerig.provider.exchange import Service
-from tracerig.provider.launch import Upstream
 from tracerig.provider.owners import Address, Owners
 from tracerig.provider.scripted import Scripted
+from tracerig.provider.settings import Settings
 from tracerig.provider.wire import Wire
 
 Announce = Callable[[str], None]
 _OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 _DESCRIPTOR_WAIT_SECONDS = 0.1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    script: Script
-    ledger: Path | None = None
-    cert_dir: Path | None = None
-    net_pid: int | None = None
-    upstream: Upstream | None = None
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -1,16 +1,15 @@
-"""The only code that holds the real key: it goes out in one header, and never comes back."""
+"""Requests to the upstream. The real key goes out in one header, and never comes back."""
 
 import contextlib
-import os
 import re
 from collections.abc import AsyncIterator
 from urllib.parse import quote, urlsplit
 
 import httpx
 
-from tracerig.errors import InputError, MissingPrerequisite
+from tracerig.errors import InputError
 from tracerig.provider.exchange import KEY_HEADERS, Request
-from tracerig.provider.launch import Upstream
+from tracerig.provider.settings import Upstream
 
 _HOP_BY_HOP = {"connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 # The reply's encoding is ours to choose, since the key can be found only in a body that we can read.
@@ -62,7 +61,7 @@ class UpstreamClient:
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
         self._url = _checked_url(upstream.base_url)
-        self._key = _checked_key(upstream.api_key_env)
+        self._key = upstream.read_key()
         for word in (upstream.auth_header_name, upstream.auth_scheme):
             if word is not None and not re.fullmatch(r"[\w-]+", word, re.ASCII):
                 raise InputError(
@@ -135,18 +134,3 @@ def _checked_url(text: str) -> httpx.URL:
         "the upstream's base URL must be https://HOST[:PORT][/PATH], since the real key is sent there.",
         "Mend --upstream-base-url.",
     )
-
-
-def _checked_key(variable: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", variable, re.ASCII):  # it may be the key itself, so it is not shown
-        raise InputError(
-            "--upstream-api-key-env takes the name of a variable.", "Give the name, not the key."
-        )
-    if not (key := os.environ.get(variable, "").strip()):
-        raise MissingPrerequisite(
-            f"forward mode needs the upstream's key in {variable}, which is not set.",
-            "Export it, or name another variable with --upstream-api-key-env.",
-        )
-    if not re.fullmatch(r"[!-~]+", key):
-        raise InputError(f"{variable} holds characters that no key has.", "Set it to the key alone.")
-    return key

@@ -1,0 +1,47 @@
+"""How one run of the provider is set up."""
+
+import os
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from tracerig.errors import InputError, MissingPrerequisite
+from tracerig.model.script import Script
+
+
+class Upstream(Struct, frozen=True, kw_only=True):
+    """The real provider behind forward mode. Each field is a flag of `tracerig provider`."""
+
+    base_url: str = "https://api.deepseek.com"
+    # The variable that holds the real key.
+    api_key_env: str = "DEEPSEEK_API_KEY"
+    # By default the real key goes wherever the client put its own.
+    auth_header_name: str | None = None
+    auth_scheme: str | None = None
+    timeout_seconds: float = 120.0
+
+    def read_key(self) -> str:
+        variable = self.api_key_env
+        if not re.fullmatch(
+            r"[A-Za-z_]\w*", variable, re.ASCII
+        ):  # it may be the key itself, so it is not shown
+            raise InputError(
+                "--upstream-api-key-env takes the name of a variable.", "Give the name, not the key."
+            )
+        if not (key := os.environ.get(variable, "").strip()):
+            raise MissingPrerequisite(
+                f"forward mode needs the upstream's key in {variable}, which is not set.",
+                "Export it, or name another variable with --upstream-api-key-env.",
+            )
+        if not re.fullmatch(r"[!-~]+", key):
+            raise InputError(f"{variable} holds characters that no key has.", "Set it to the key alone.")
+        return key
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    script: Script
+    ledger: Path | None = None
+    cert_dir: Path | None = None
+    net_pid: int | None = None
+    upstream: Upstream | None = None

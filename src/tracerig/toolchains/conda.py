@@ -18,6 +18,7 @@ _PACKAGES = {
     "node": "nodejs >=22.19,<23",
     "nss": "nss 3.*",
     "openssl": "openssl 3.*",
+    "python": "python 3.12.*",
 }
 
 

@@ -37,7 +37,8 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
             return self._installed(self._latest(cache), cache)
         if _VERSION.fullmatch(choice):
             return self._installed(choice, cache)
-        path = executable(choice, self.setting if from_setting else f"the version of {self.name}")
+        origin = self.setting if from_setting else f"the version of {self.name}"
+        path = executable(choice, origin, "Give a version such as 1.2.3, `latest`, or the path of a binary.")
         with path.open("rb") as file:
             is_script = file.read(2) == b"#!"
         bin_dirs = tools.find("node", cache, self.node).bin_dirs if is_script else ()

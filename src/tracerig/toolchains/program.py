@@ -46,13 +46,11 @@ class ToolRecipe(Recipe, frozen=True, kw_only=True, tag="tool"):
         return self.artifact(found.path, found.version, found.bin_dirs)
 
 
-def executable(chosen: str, origin: str) -> Path:
+def executable(chosen: str, origin: str, mend: str = "Give the path of an executable file.") -> Path:
     """The program that the user named, by path or on PATH. Links stay: a virtualenv's python is one."""
     if found := shutil.which(os.path.expanduser(chosen)):
         return Path(found).absolute()
-    raise InputError(
-        f"{origin} is '{chosen}', which is not a program.", "Give the path of an executable file."
-    )
+    raise InputError(f"{origin} is '{chosen}', which is not a program.", mend)
 
 
 def version_of(path: Path, bin_dirs: tuple[Path, ...], cache: Cache) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracerig.errors import InputError, MissingPrerequisite
+from tracerig.toolchains import conda
 from tracerig.toolchains.cache import Cache, identity
 from tracerig.toolchains.job import NoAnswer, ask
 from tracerig.toolchains.program import executable
@@ -29,9 +30,9 @@ except ImportError:
 base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 print(json.dumps({"path": base, "version": sys.version.split()[0], "ssl": ssl}))
 """
-_DYNAMIC_SSL_MEND = (
+_DYNAMIC_SSL_HINT = (
     "A distribution's Python (`apt-get install python3`) or one built by pyenv loads libssl.so when "
-    "_ssl is imported; those that uv downloads do not."
+    "_ssl is imported; those that uv downloads do not. "
 )
 
 
@@ -46,20 +47,16 @@ class Python(NamedTuple):
 
 def choose(setting: str, minimum: str, dynamic_ssl: bool, cache: Cache) -> Python:
     """The interpreter that `setting` names, or else the first good one of ours and the machine's."""
-    if chosen := os.environ.get(setting):
-        inside = os.path.join(os.path.expanduser(chosen), "bin", "python")
-        commands = [executable(inside if os.path.exists(inside) else chosen, setting)]
-    else:
-        found = filter(None, map(shutil.which, [sys.executable, "python3", "/usr/bin/python3"]))
-        commands = list(dict.fromkeys(Path(command).absolute() for command in found))
+    chosen = os.environ.get(setting)
     faults = []
-    for command in commands:
+    for command in [_named(chosen, setting)] if chosen else _candidates(cache):
         try:
             python = _inspect(command, cache)
         except (NoAnswer, ValueError) as error:
             if chosen:
                 cause = f"{setting} is '{chosen}', which does not run as Python 3: {error}."
                 raise InputError(cause, "Give the path of a Python interpreter.") from error
+            faults.append(f"{command} does not run")
             continue
         if numbers(python.version) < numbers(minimum):
             faults.append(f"{command} is Python {python.version}")
@@ -67,12 +64,24 @@ def choose(setting: str, minimum: str, dynamic_ssl: bool, cache: Cache) -> Pytho
             faults.append(f"{command} {python.ssl_fault}")
         else:
             return python
-    wanted = f"Python {minimum} or newer" + (" with a late, dynamic _ssl" if dynamic_ssl else "")
-    mend = f"Set {setting} to such an interpreter." if setting else "Put one on PATH as python3."
+    wanted, hint = (" with a late, dynamic _ssl", _DYNAMIC_SSL_HINT) if dynamic_ssl else ("", "")
+    own = f"Set {setting} to such an interpreter" if setting else "Put one on PATH as python3"
     raise MissingPrerequisite(
-        f"{wanted} is needed, but {'; '.join(faults)}.",
-        f"{_DYNAMIC_SSL_MEND} {mend}" if dynamic_ssl else mend,
+        f"Python {minimum} or newer{wanted} is needed, but {'; '.join(faults)}.",
+        f"{hint}{own}, or {'unset it and ' if chosen else ''}get one with TRACERIG_PROVISION=python.",
     )
+
+
+def _named(chosen: str, setting: str) -> Path:
+    inside = os.path.join(os.path.expanduser(chosen), "bin", "python")
+    return executable(inside if os.path.exists(inside) else chosen, setting)
+
+
+def _candidates(cache: Cache) -> list[Path]:
+    if conda.forced("python"):
+        return [conda.prefix("python", cache) / "bin" / "python"]
+    found = filter(None, map(shutil.which, [sys.executable, "python3", "/usr/bin/python3"]))
+    return list(dict.fromkeys(Path(command).absolute() for command in found))
 
 
 def _inspect(command: Path, cache: Cache) -> Python:

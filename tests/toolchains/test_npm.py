@@ -1,0 +1,88 @@
+"""npm runs for real here, against a registry on loopback."""
+
+import functools
+import http.server
+import json
+import os
+import tarfile
+import threading
+
+import pytest
+
+from tests.toolchains.helpers import output, script
+from tracerig.errors import BuildError, InputError
+from tracerig.process import Network
+from tracerig.toolchains import build, status, tool
+
+
+@pytest.fixture(scope="module")
+def node():
+    """From the usual cache, so that each test's empty one need not provision it."""
+    return tool("node")
+
+
+@pytest.fixture
+def demo(node, tmp_path, recipe, monkeypatch):
+    """A recipe pinned to 1.0.0, of a package whose latest is 2.0.0."""
+    served = tmp_path / "registry"
+    served.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        versions = {each: publish(each, tmp_path / each, served, url) for each in ("1.0.0", "2.0.0")}
+        listing = {"name": "demo-cli", "dist-tags": {"latest": "2.0.0"}, "versions": versions}
+        (served / "demo-cli").write_text(json.dumps(listing))
+        monkeypatch.setenv("PATH", str(node.path.parent), prepend=":")
+        monkeypatch.setenv("npm_config_registry", url)
+        monkeypatch.setenv("npm_config_noproxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield recipe('kind = "npm"\npackage = "demo-cli"\nversion = "1.0.0"\nsetting = "DEMO"')
+        server.shutdown()
+
+
+def publish(version, folder, served, url):
+    scripts = {"postinstall": "(env; readlink /proc/self/ns/net) > seen"}
+    manifest = {"name": "demo-cli", "version": version, "bin": {"demo": "demo"}, "scripts": scripts}
+    script(folder / "demo", f"echo {version}")
+    (folder / "package.json").write_text(json.dumps(manifest))
+    with tarfile.open(served / f"{version}.tgz", "w:gz") as tar:
+        tar.add(folder, "package")
+    return manifest | {"dist": {"tarball": f"{url}/{version}.tgz"}}
+
+
+def test_the_argument_beats_the_setting_which_beats_the_pin(demo, monkeypatch):
+    pinned = build(demo)
+    assert (pinned.version, output(pinned.path)) == ("1.0.0", "1.0.0")
+
+    monkeypatch.setenv("DEMO", "latest")
+    assert status(demo).state == "will be provisioned"
+    latest = build(demo)
+    assert (latest.version, output(latest.path)) == ("2.0.0", "2.0.0")
+    assert build(demo, version="2.0.0") == latest
+    assert build(demo, version="1.0.0") == pinned
+
+
+def test_install_scripts_get_no_keys_and_no_network(demo, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-of-the-user")
+    seen = build(demo).path.resolve().with_name("seen").read_text()
+    assert "sk-of-the-user" not in seen
+    with Network() as network:
+        assert (os.readlink("/proc/self/ns/net") in seen) != network.isolated
+
+
+def test_the_users_own_binary_is_used_in_place(demo, tmp_path, cache, monkeypatch):
+    own = script(tmp_path / "own", "echo '3.1.4 (Demo)'")
+    monkeypatch.setenv("DEMO", str(own))
+    assert (build(demo).path, build(demo).version) == (own, "3.1.4")
+    assert not (cache / "builds").exists()
+
+
+def test_a_version_that_does_not_exist_is_named(demo):
+    with pytest.raises(BuildError, match=r"provisioning demo-cli@9\.9\.9 failed"):
+        build(demo, version="9.9.9")
+
+
+def test_a_setting_that_means_nothing_lists_what_it_may_be(demo, monkeypatch):
+    monkeypatch.setenv("DEMO", "lastest")
+    with pytest.raises(InputError, match=r"(?s)DEMO is 'lastest'.*latest"):
+        build(demo)

@@ -82,9 +82,13 @@ def test_a_python_that_has_openssl_from_the_start_is_refused(recipe, tmp_path, m
     assert "DEMO_PYTHON" in raised.value.next_step
 
 
-def test_a_python_that_is_too_old_is_named(recipe):
+def test_a_python_that_is_too_old_is_replaced_unless_the_user_chose_it(recipe, monkeypatch):
+    demanding = recipe(TABLE + 'requirements = ["demo-lib"]\npython = "3.99"')
+    assert status(demanding).detail == "python from conda-forge"
+
+    monkeypatch.setenv("DEMO_PYTHON", sys.executable)
     with pytest.raises(MissingPrerequisite, match=r"Python 3\.99 or newer is needed, but .* is Python 3"):
-        build(recipe(TABLE + 'requirements = ["demo-lib"]\npython = "3.99"'))
+        build(demanding)
 
 
 @pytest.mark.parametrize("choice", ["/no/such/python", "/bin/true"])

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ class Python(NamedTuple):
 
 
 def choose(setting: str, minimum: str, dynamic_ssl: bool, cache: Cache) -> Python:
-    """The interpreter that `setting` names, or else the first good one of ours and the machine's."""
+    """The interpreter that `setting` names, or else the first good one: ours, the machine's, conda's."""
     chosen = os.environ.get(setting)
     faults = []
     for command in [_named(chosen, setting)] if chosen else _candidates(cache):
@@ -65,10 +66,11 @@ def choose(setting: str, minimum: str, dynamic_ssl: bool, cache: Cache) -> Pytho
         else:
             return python
     wanted, hint = (" with a late, dynamic _ssl", _DYNAMIC_SSL_HINT) if dynamic_ssl else ("", "")
-    own = f"Set {setting} to such an interpreter" if setting else "Put one on PATH as python3"
+    mend = (
+        f"Point {setting} at such an interpreter, or unset it." if chosen else "Put one on PATH as python3."
+    )
     raise MissingPrerequisite(
-        f"Python {minimum} or newer{wanted} is needed, but {'; '.join(faults)}.",
-        f"{hint}{own}, or {'unset it and ' if chosen else ''}get one with TRACERIG_PROVISION=python.",
+        f"Python {minimum} or newer{wanted} is needed, but {'; '.join(faults)}.", hint + mend
     )
 
 
@@ -77,11 +79,11 @@ def _named(chosen: str, setting: str) -> Path:
     return executable(inside if os.path.exists(inside) else chosen, setting)
 
 
-def _candidates(cache: Cache) -> list[Path]:
-    if conda.forced("python"):
-        return [conda.prefix("python", cache) / "bin" / "python"]
-    found = filter(None, map(shutil.which, [sys.executable, "python3", "/usr/bin/python3"]))
-    return list(dict.fromkeys(Path(command).absolute() for command in found))
+def _candidates(cache: Cache) -> Iterator[Path]:
+    if not conda.forced("python"):
+        found = filter(None, map(shutil.which, [sys.executable, "python3", "/usr/bin/python3"]))
+        yield from dict.fromkeys(Path(command).absolute() for command in found)
+    yield conda.prefix("python", cache) / "bin" / "python"
 
 
 def _inspect(command: Path, cache: Cache) -> Python:

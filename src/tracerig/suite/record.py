@@ -13,7 +13,7 @@ from typing import IO, TypeVar
 import msgspec
 from msgspec import Struct
 
-from tracerig.errors import TracerigError
+from tracerig.errors import MissingPrerequisite, TracerigError
 from tracerig.model import settings
 from tracerig.model.case import BUILD, Case, Run
 from tracerig.model.template import expand
@@ -61,6 +61,8 @@ def record(setup: Setup, folder: Path) -> SavedRun:
             exit_code = recording.perform()
         except _RunFailed as error:
             problem = Problem("fail", recording.without_keys(str(error)))
+        except MissingPrerequisite as error:
+            problem = Problem("skipped", str(error))
         except TracerigError as error:
             problem = Problem("error", recording.without_keys(str(error)))
     return SavedRun(

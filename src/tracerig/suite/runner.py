@@ -20,7 +20,7 @@ from tracerig.suite.builds import build_case, recipes_of
 from tracerig.suite.draw import draw
 from tracerig.suite.options import Options
 from tracerig.suite.record import Setup, record
-from tracerig.suite.saved import Problem, SavedCase
+from tracerig.suite.saved import Problem, SavedCase, SavedRun
 from tracerig.suite.verdict import judge_case
 from tracerig.tracers import DEFAULT_TRACER, Tracer, load_tracer
 
@@ -124,8 +124,11 @@ class _Runner:
         tracer_version = self._prepare()
         artifacts = build_case(case, options.on_progress)
 
-        def setup(run: Run) -> Setup:
-            return Setup(
+        def perform(run: Run) -> SavedRun:
+            if upstream and not live.possible(run):
+                problem = Problem("unsupported", "a real provider cannot be made to play this run's part")
+                return SavedRun(name=run.name, coverage=run.coverage, problem=problem)
+            setup = Setup(
                 case=case,
                 run=live.adapt(run, options) if upstream else run,
                 drawn=draw(options.seed, case.name, run.name),
@@ -134,13 +137,14 @@ class _Runner:
                 with_bystander="isolation" in levels,
                 upstream=upstream,
             )
+            return record(setup, folder / run.name)
 
         return msgspec.structs.replace(
             entry,
             problem=None,
             tracer_version=tracer_version,
             versions={name: artifact.version for name, artifact in artifacts.items()},
-            runs=tuple(record(setup(run), folder / run.name) for run in case.runs),
+            runs=tuple(map(perform, case.runs)),
         )
 
     def _prepare(self) -> str:

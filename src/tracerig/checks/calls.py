@@ -139,4 +139,4 @@ def _gist(reply: Reply) -> tuple[str, ...]:
 
 
 def _digest(facts: Facts) -> bytes:
-    return hashlib.sha256(msgspec.msgpack.encode(facts)).digest()
+    return hashlib.sha256(msgspec.json.encode(facts)).digest()

@@ -73,8 +73,9 @@ def mask_body(trial: Trial, random: Random) -> Evidence:
     marker = trial.subject.marker.encode()
     sent = [each for each in _stretches(trial) if each.row.direction == "outbound"]
     legible = [each for each in sent if each.row.data.find(marker, each.start, each.end) >= 0]
-    # In a body that is compressed or framed the marker cannot be seen. The longest stretch holds body.
-    stretch = choose(random, legible or sorted(sent, key=lambda each: each.end - each.start)[-1:], _WHAT)
+    # A compressed or framed body hides the marker. Then take the end of the last request's last long row.
+    long = [each for each in sent if each.end - each.start >= len(marker)]
+    stretch = choose(random, legible or (long or sent)[-1:], _WHAT)
     data = stretch.row.data
     start = data.find(marker, stretch.start) if legible else max(stretch.end - len(marker), stretch.start)
     end = min(start + len(marker), stretch.end)

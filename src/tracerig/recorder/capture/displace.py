@@ -4,7 +4,6 @@ from iced_x86 import BlockEncoder, Decoder, FlowControl, Instruction
 
 JUMP_SIZE = 5
 _PASSES_ON = (FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH)
-_CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)
 
 
 class CannotPatch(Exception):
@@ -28,10 +27,7 @@ def under_jump(function: bytes, address: int) -> list[Instruction] | None:
             return None
     if not covered or covered[-1].next_ip < address + JUMP_SIZE or covered[-1].is_invalid:
         return None
-    # A moved call would leave a return address that no unwinder knows.
-    if covered[-1].flow_control in _CALLS or any(
-        each.flow_control not in _PASSES_ON for each in covered[:-1]
-    ):
+    if any(each.flow_control not in _PASSES_ON for each in covered[:-1]):
         return None
     return covered
 

@@ -36,9 +36,11 @@ class Hooks:
         try:
             plans = list(self._resolver(path, length == 0))
         except TracerigError as error:
+            if not os.path.exists(path):
+                return True  # the process was killed, which says nothing about the file
             # Any TLS that it holds shows up as a connection without plaintext.
             notify("not-probed", error.cause, degrades=False)
-            return not os.path.exists(path)
+            return False
         try:
             if plans and length:
                 self._arm(tid, plans, [Mapping(start, start + length, offset)])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from tracerig.recorder.capture.handshake import ClientRecords
 
-_LARGEST_RECORD = 16384
+_SMALLEST_FRAGMENT, _LARGEST_RECORD = 512, 16384
 # What a record adds to its plaintext: ChaCha20 in TLS 1.2, any cipher in 1.3, AES-GCM in 1.2.
 _EXACT_OVERHEADS = (16, 17, 24)
 _LARGEST_OVERHEAD = 256
@@ -40,6 +40,8 @@ class Session:
     socket: TlsSocket | None = None
     # False when lengths alone made the pair.
     certain: bool = False
+    # It has written to a second socket, so it is really a new connection.
+    moved: bool = False
     sent: int = 0
     first_size: int = 0
     thread: int = 0
@@ -116,6 +118,7 @@ class Pairing:
         socket.carried_data |= bool(lengths)
         if session := process.writing.get(thread) or process.writing.get(goroutine):
             if not socket.paired or session.socket is None:
+                session.moved |= session.reusable and session.socket is not None and session.sent > 0
                 self._pair(session, socket, certain=True)
             session.unaccounted |= bool(lengths) and session.socket is socket
         elif lengths and not socket.paired:
@@ -123,10 +126,12 @@ class Pairing:
 
     def _pair_by_length(self, process: _Process, socket: TlsSocket, thread: int, length: int) -> None:
         def likelihood(session: Session) -> tuple[bool, bool]:
-            sizes = (min(size, _LARGEST_RECORD) for size in (session.first_size, session.sent))
-            return any(length - size in _EXACT_OVERHEADS for size in sizes), session.thread == thread
+            sizes = [min(size, _LARGEST_RECORD) for size in (session.first_size, session.sent)]
+            exact = any(length - size in _EXACT_OVERHEADS for size in sizes)
+            near = min(sizes[0], _SMALLEST_FRAGMENT) < length <= sizes[1] + _LARGEST_OVERHEAD
+            return exact, near and session.thread == thread
 
-        if possible := [session for session in process.waiting if length <= session.sent + _LARGEST_OVERHEAD]:
+        if possible := [session for session in process.waiting if any(likelihood(session))]:
             self._pair(max(possible, key=likelihood), socket, certain=len(possible) == 1)
             socket.has_plaintext = True
 
@@ -145,11 +150,14 @@ class Pairing:
         """The write in flight on `old` turned out to be the first of `new`."""
         process = self._process(old.pid)
         process.writing = {thread: new if each is old else each for thread, each in process.writing.items()}
-        if old.unaccounted and old.socket:
+        if old.moved and old.socket:
             self._pair(new, old.socket, certain=True)
 
     def is_superseded(self, session: Session) -> bool:
-        """Whether its socket is closed, and a handshake has begun on another since it was last used."""
+        """Whether its object now serves another connection."""
+        if session.moved:
+            return True
+        # Its socket is closed, and a handshake has begun on another since it was last used.
         if not (session.reusable and session.certain and session.socket and session.socket.closed):
             return False
         return any(socket.opened_ns > session.active_ns for socket in self._process(session.pid).unpaired)

@@ -144,7 +144,7 @@ class Streams:
             return stream
         if stream is None:
             return self._begin(record)
-        if stream.session and not stream.writes and self._pairing.is_superseded(stream.session):
+        if stream.session and self._pairing.is_superseded(stream.session):
             return self._renew(stream, record)
         return stream
 

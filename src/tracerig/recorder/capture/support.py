@@ -63,7 +63,7 @@ def _ptrace_advice() -> str:
         )
     scope = _read("/proc/sys/kernel/yama/ptrace_scope")
     if scope == "3":
-        return "Yama forbids all ptrace (kernel.yama.ptrace_scope is 3). Set it to 1 in /etc/sysctl.d and reboot."
+        return "Yama forbids all ptrace (kernel.yama.ptrace_scope is 3). Boot with it set to 1."
     if scope == "2":
         return "Yama keeps ptrace for administrators. Run `sudo sysctl kernel.yama.ptrace_scope=1`."
     profile = _read("/proc/self/attr/apparmor/current")

@@ -179,7 +179,7 @@ Launch launch(char **argv, char **envp);
 /* signals.c */
 void signals_take(void);
 void signals_in_child(void);
-void signals_unblock(void);
+void signals_listen(bool listen);
 void signals_forward_to(pid_t root);
 int signals_deliver(Task *task, int signal);
 void signals_root_stopped(int signal);

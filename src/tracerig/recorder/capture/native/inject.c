@@ -39,8 +39,6 @@ static bool run_to(Task *task, int wanted) {
         /* SIGSTOP cannot be blocked. The thread joins the group's stop when it has been given back. */
         loan.interrupted |= status >> 16 == PTRACE_EVENT_STOP;
         signal = status >> 16 == 0 && info.op == PTRACE_SYSCALL_INFO_NONE ? WSTOPSIG(status) : 0;
-        /* The tracee's own filter refused the call. It must not be punished for ours. */
-        if (signal == SIGSYS) signal = 0;
     }
     loan.gone = true;
     return false;

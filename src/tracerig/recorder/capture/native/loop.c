@@ -123,13 +123,13 @@ Launch engine_launch(char **argv, char **envp, const Hooks *given) {
     queue_open();
     signals_take();
     Launch result = launch(argv, envp);
-    signals_unblock();
     if (result.stage == LAUNCH_OK) stopped = task_root(root = result.pid);
     else signals_forward_to(0);
     return result;
 }
 
 void engine_run(void) {
+    signals_listen(true);
     for (;;) {
         int status;
         pid_t tid = wait_next(&status);
@@ -145,6 +145,7 @@ void engine_run(void) {
         }
         if (signals_ticked() || (aborted && !killing)) on_tick();
     }
+    signals_listen(false);
     tasks_clear();
     images_forget();
     queue_finish();

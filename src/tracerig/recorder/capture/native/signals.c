@@ -145,11 +145,12 @@ bool signals_ticked(void) {
     return true;
 }
 
-/* The thread may have inherited a mask that blocks ticks. The command has its copy by now. */
-void signals_unblock(void) {
+/* The engine's thread listens while the tree runs, whatever mask it inherited; the command has its
+ * own copy by then. Afterwards it must not: a late tick would meet the default action. */
+void signals_listen(bool listen) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, TICK_SIGNAL);
     for (size_t index = 0; index < COUNT(forwarded); index++) sigaddset(&set, forwarded[index]);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    pthread_sigmask(listen ? SIG_UNBLOCK : SIG_BLOCK, &set, NULL);
 }

@@ -1,0 +1,136 @@
+"""Probes on awkward functions, with plans made by hand for programs/standin.c."""
+
+import subprocess
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from tests.capture.helpers import trace
+from tracerig.recorder.capture.events import Data, Diagnostic, Exited, Forked, Lost
+from tracerig.recorder.probes.plan import Plan, Point
+
+SHAPES = [
+    "rip_relative",
+    "wide_frame",
+    "branch_first",
+    "tail_jump",
+    "call_first",
+    "loop_at_start",
+    "four_bytes",
+]
+
+
+def probing(program, convention="returns-ssize", sized=True, **directions):
+    """A resolver with a point on each named function of the program."""
+    points = []
+    with open(program, "rb") as file:
+        elf = ELFFile(file)
+        for name, direction in directions.items():
+            [symbol] = elf.get_section_by_name(".symtab").get_symbol_by_name(name)
+            [offset] = elf.address_offsets(symbol["st_value"])
+            size = symbol["st_size"] * sized
+            points.append(
+                Point(symbol=name, offset=offset, direction=direction, convention=convention, size=size)
+            )
+    plan = Plan(
+        library="openssl", resolver="test", source="executable", path=str(program), points=tuple(points)
+    )
+    return lambda path, executable: [plan] if executable else []
+
+
+@pytest.fixture
+def standin(compiled):
+    return compiled("standin")
+
+
+@pytest.mark.parametrize("direction", ["outbound", "inbound"])
+@pytest.mark.parametrize("sized", [True, False])
+def test_any_first_instruction_is_probed_with_eight_threads_running(standin, direction, sized):
+    result = trace([standin, "shapes"], probing(standin, sized=sized, **dict.fromkeys(SHAPES, direction)))
+    assert (result.returncode, result.of(Diagnostic)) == (0, [])
+    assert [b"".join(sides) for sides in result.streams()] == [b"abcdefg" * 100] * 8
+
+
+@pytest.mark.parametrize("direction", ["outbound", "inbound"])
+def test_a_probed_call_inside_another_is_recorded_once(standin, direction):
+    result = trace([standin, "nested"], probing(standin, outer=direction, inner=direction))
+    assert [data.data for data in result.of(Data)] == [b"x"] * 3
+
+
+@pytest.mark.parametrize("scene", ["overtaken", "abandoned"])
+def test_a_reply_never_comes_before_its_request(standin, scene):
+    result = trace([standin, scene], probing(standin, slow_write="outbound", inner="inbound"))
+    assert [data.data for data in result.of(Data)] == [b"request", b"reply"]
+
+
+def test_a_second_http2_preface_starts_a_new_stream(standin):
+    result = trace([standin, "preface"], probing(standin, wide_frame="outbound"))
+    assert result.streams() == [(b"PRI * HTTP/2.0\r\n", b"")] * 2
+
+
+def test_the_programs_own_sigtrap_handling_is_undisturbed(standin):
+    subprocess.run([standin, "traps"], check=True)
+    result = trace([standin, "traps"], probing(standin, wide_frame="outbound", four_bytes="outbound"))
+    assert (result.returncode, result.streams()) == (0, [(b"blocked handled", b"")])
+
+
+def test_unreadable_memory_is_counted_as_lost(standin):
+    result = trace([standin, "unreadable"], probing(standin, inner="inbound"))
+    assert result.streams() == [(b"", b"seen")]
+    assert [lost.count for lost in result.of(Lost)] == [6]
+    assert str(standin) in result.degraded[0].message
+
+
+def test_a_probe_on_the_wrong_function_stores_nothing_and_breaks_nothing(standin):
+    result = trace([standin, "misjudged"], probing(standin, nine_arguments="inbound", no_function="outbound"))
+    assert (result.returncode, result.streams()) == (0, [])
+    assert [(each.code, each.degrades) for each in result.of(Diagnostic)] == [
+        ("not-probed", False),
+        ("wrong-probe", True),
+    ]
+
+
+def test_a_resolver_that_fails_degrades_the_trace_and_spares_the_command():
+    result = trace(["true"], lambda path, executable: 1 / 0)
+    assert result.returncode == 0
+    assert "ZeroDivisionError" in result.degraded[0].message
+
+
+def test_the_child_of_a_parent_killed_in_fork_runs_on(compiled):
+    program = compiled("killed_in_fork")
+    result = trace([program], probing(program, four_bytes="outbound"))
+    assert (result.returncode, result.of(Diagnostic)) == (0, [])
+    finished = [exited for exited in result.of(Exited) if exited.returncode == 0]
+    assert len(result.of(Forked)) == 150 + len(finished) - 1
+    assert len(result.streams()) == len(finished) - 1
+
+
+@pytest.mark.parametrize("sized", [True, False])
+def test_a_watcher_sees_entries_and_returns_and_can_retire_a_point(standin, sized):
+    hits = []
+
+    class Copying:
+        def hit(self, hit):
+            hits.append(hit.point.symbol)
+            if hit.point.symbol in ("wide_frame", "four_bytes"):
+                hit.retire(hit.point)
+                return
+            key, buffer = hit.registers.rdi, hit.registers.rsi
+            hit.on_return(
+                lambda back: back.emit(key, "inbound", back.read(buffer, back.registers.rax), "copied")
+            )
+
+    resolver = probing(standin, "candidate", sized, **dict.fromkeys(SHAPES, "unknown"))
+    result = trace([standin, "shapes"], resolver, lambda plan: Copying())
+    assert (result.returncode, result.of(Diagnostic)) == (0, [])
+    assert result.streams() == [(b"", b"acdef" * 100)] * 8
+    assert {data.symbol for data in result.of(Data)} == {"copied"}
+    assert (hits.count("wide_frame"), hits.count("four_bytes")) == (1, 1)
+
+
+def test_a_watcher_that_fails_degrades_the_trace_and_spares_the_command(standin):
+    result = trace(
+        [standin, "shapes"], probing(standin, "candidate", wide_frame="unknown"), lambda plan: None
+    )
+    assert result.returncode == 0
+    assert [diagnostic.code for diagnostic in result.degraded] == ["watcher-failed"]

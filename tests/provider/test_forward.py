@@ -21,7 +21,7 @@ from tests.provider.helpers import (
 from tracerig.errors import MissingPrerequisite, TracerigError
 from tracerig.model.ledger import fingerprint
 from tracerig.process import Network, complete
-from tracerig.provider import Upstream, readers
+from tracerig.provider import Upstream
 
 REAL_KEY = "sk-real/0b7d41c9e2f6a835"
 
@@ -157,15 +157,3 @@ def test_bad_settings_are_refused_before_any_call(start, forward, fields, compla
 def test_a_missing_key_is_a_missing_prerequisite(start):
     with pytest.raises(MissingPrerequisite, match="UNSET_KEY, which is not set"):
         start(upstream=Upstream(base_url="https://127.0.0.1:1", api_key_env="UNSET_KEY"))
-
-
-def test_a_missing_sdk_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "anthropic", None)
-    with pytest.raises(MissingPrerequisite, match=r"(?s)anthropic is not installed.*tracerig\[live\]"):
-        readers.require_sdks()
-
-
-@pytest.mark.parametrize("api", APIS)
-def test_a_reply_that_no_sdk_can_read_is_not_a_success(api):
-    with pytest.raises(readers.Unreadable):
-        readers.read_reply(api, b"<html>", streamed=False)

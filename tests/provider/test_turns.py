@@ -51,6 +51,8 @@ def test_tools_and_then_commands_are_called_in_order_while_tools_are_offered():
         None,
     ]
     assert turn(script).tool is None
+    code = turn(script, result, tools={"exec": ()}).tool
+    assert (code.free_text, code.arguments) == (True, 'text(await tools.exec_command({"cmd":"ls"}))')
     with pytest.raises(BadRequest, match="no tool is named bash"):
         turn(script, result, tools={"read": ()})
 

@@ -26,9 +26,11 @@ class Owners:
         self._proc = Path(f"/proc/{net_pid}")
         self._namespace = _link(self._proc / "ns/net")
         self._local = self._namespace == _link("/proc/self/ns/net")
-        # The sockets of each process when it was last looked at.
-        self._sockets: dict[int, set[str]] = {}
-        self._clients: set[int] = set()
+        # The entries of /proc at the last search.
+        self._listing: set[str] = set()
+        # What each process in that namespace had open when it was last looked at.
+        self._sockets: dict[str, set[str]] = {}
+        self._clients: set[str] = set()
 
     def find_socket(self, client: Address, server: Address) -> int:
         """The inode of the client's socket, or 0 if it is gone."""
@@ -43,23 +45,24 @@ class Owners:
         """Looks at new processes first, then at earlier clients, and only then at all the others."""
         if not inode:
             return []
-        name, alive = f"socket:[{inode}]", {int(entry) for entry in os.listdir("/proc") if entry.isdigit()}
-        self._sockets = {pid: held for pid, held in self._sockets.items() if pid in alive}
-        self._clients &= alive
-        known = set(self._sockets)
-        for suspects in (alive - known, self._clients, known - self._clients):
+        name, before, self._listing = f"socket:[{inode}]", self._listing, set(os.listdir("/proc"))
+        known = before & self._listing
+        self._sockets = {pid: held for pid, held in self._sockets.items() if pid in known}
+        self._clients &= known
+        for suspects in (self._listing - known, self._clients, known - self._clients):
             self._look_at(suspects)
+            pids = {pid for pid, held in self._sockets.items() if name in held}
             # A new process that holds it may have it from an older one, so only an older one ends the search.
-            if any(name in self._sockets[pid] for pid in known):
+            if pids & known:
                 break
-        pids = [pid for pid, held in self._sockets.items() if name in held]
-        self._clients.update(pids)
-        return [Owner(pid, executable) for pid in pids if (executable := _link(f"/proc/{pid}/exe"))]
+        self._clients |= pids
+        return [
+            Owner(int(pid), executable) for pid in sorted(pids) if (executable := _link(f"/proc/{pid}/exe"))
+        ]
 
-    def _look_at(self, pids: Iterable[int]) -> None:
+    def _look_at(self, pids: Iterable[str]) -> None:
         for pid in pids:
-            self._sockets[pid] = set()
-            if pid != os.getpid() and _link(f"/proc/{pid}/ns/net") == self._namespace:
+            if pid.isdigit() and int(pid) != os.getpid() and _link(f"/proc/{pid}/ns/net") == self._namespace:
                 with contextlib.suppress(OSError):
                     self._sockets[pid] = {
                         _link(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")

@@ -71,16 +71,30 @@ def _chat(body: bytes, streamed: bool) -> _Readings:
         model="", messages=[], stream=streamed
     )
     if not streamed:
-        yield _chat_reply(answer, answer.usage), "error" if getattr(answer, "error", None) else "success"
+        yield _chat_reply(answer, answer.usage), "success" if answer.choices else "error"
         return
     state, reply, usage = ChatCompletionStreamState[Any](), Reply(), None
     try:
         for chunk in answer:
+            _drop_repeats(chunk, reply)
             state.handle_chunk(chunk)
             usage = chunk.usage or usage
             yield _standing(reply := _chat_reply(state.current_completion_snapshot, usage))
     except openai.APIError:
         yield reply, "error"
+    else:
+        # The SDK stops at [DONE] without saying so, and some providers send no finish_reason before it.
+        if body.rstrip().endswith(b"[DONE]"):
+            yield reply, "success"
+
+
+def _drop_repeats(chunk: Any, so_far: Reply) -> None:
+    """Some providers repeat a tool call's id and name in each delta, and the SDK would join the repeats."""
+    known = {call.id for call in so_far.tool_calls}
+    for choice in chunk.choices or ():
+        for call in choice.delta.tool_calls or ():
+            if call.function and call.id in known:
+                call.id = call.function.name = ""
 
 
 def _chat_reply(completion: Any, usage: Any) -> Reply:

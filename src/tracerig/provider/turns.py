@@ -70,6 +70,9 @@ def _shell_tool(command: str, prompt: Prompt) -> Tool:
     for wanted, (name, parameters) in itertools.product(_SHELL_TOOLS, prompt.tools.items()):
         if name.lower() == wanted:
             return Tool(name=name, arguments={"cmd" if "cmd" in parameters else "command": command})
+    if "exec" in prompt.tools:  # Codex's code mode, in which the shell is a JavaScript function
+        options = msgspec.json.encode({"cmd": command}).decode()
+        return Tool(name="exec", arguments=f"text(await tools.exec_command({options}))")
     raise BadRequest(f"The script has a command to run, and no tool is named {' or '.join(_SHELL_TOOLS)}.")
 
 

@@ -68,17 +68,27 @@ class _File(Run, frozen=True, kw_only=True):
     run: tuple[Run, ...] = ()
 
 
+class _DrivenFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """case.toml, for a case that drives agents instead of judging a tracer."""
+
+    description: Annotated[str, Meta(min_length=1)]
+    default: bool = True
+    drive: dict[str, Any]
+
+
 class Case(Struct, frozen=True, kw_only=True):
     name: str
     file: Path
     description: str
-    levels: tuple[Level, ...]
     # Whether it runs when no case is named. A case that reaches a real provider never does.
     default: bool
-    live: bool
-    upstream_base_url: str | None
-    upstream_api_key_env: str | None
-    runs: tuple[Run, ...]
+    levels: tuple[Level, ...] = ()
+    live: bool = False
+    upstream_base_url: str | None = None
+    upstream_api_key_env: str | None = None
+    # A case has runs, or else the settings of a driver.
+    runs: tuple[Run, ...] = ()
+    drive: dict[str, Any] | None = None
 
     @property
     def folder(self) -> Path:
@@ -89,28 +99,28 @@ class Case(Struct, frozen=True, kw_only=True):
         """How a command line names it."""
         return self.name if self.folder.parent == shipped() / "cases" else str(self.file)
 
-    @property
-    def builds(self) -> list[str]:
-        return sorted({name for run in self.runs for name in run.builds})
-
 
 def load_case(path: Path) -> Case:
     """Read a case from its folder or its TOML file, and find every mistake that shows before a run."""
     file = path / "case.toml" if path.is_dir() else path
     table = settings.read_toml(file)
+    absolute = file.parent.resolve() / file.name
+    name = absolute.parent.name if file.name == "case.toml" else file.stem
+    if "drive" in table:
+        driven = settings.convert(table, _DrivenFile, file)
+        return Case(name=name, file=absolute, **msgspec.structs.asdict(driven))
     top = settings.convert(table, _File, file)
     if not {"bytes", "llm"} & set(top.levels):
         raise InputError(f"{file}: with these levels the case could never pass.", "Add 'bytes' or 'llm'.")
     defaults = {key: value for key, value in table.items() if key in Run.__struct_fields__}
     runs = tuple(_load_run(_merge(defaults, own), file) for own in table.get("run") or [{}])
-    for name in (names := [run.name for run in runs]):
-        if names.count(name) > 1:
-            raise InputError(f"{file}: two runs are named '{name}'.", "Give each [[run]] its own name.")
-    folder = file.parent.resolve()
+    for each in (names := [run.name for run in runs]):
+        if names.count(each) > 1:
+            raise InputError(f"{file}: two runs are named '{each}'.", "Give each [[run]] its own name.")
     live = top.proxy_mode == "forward"
     return Case(
-        name=folder.name if file.name == "case.toml" else file.stem,
-        file=folder / file.name,
+        name=name,
+        file=absolute,
         description=top.description,
         levels=tuple(level for level in LEVELS if level in top.levels),
         default=top.default and not live,

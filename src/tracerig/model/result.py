@@ -1,5 +1,6 @@
 """Verdicts, as results.json holds them."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -7,6 +8,7 @@ from msgspec import Meta, Struct
 Level = Literal["bytes", "http", "llm", "graph", "otel", "process", "secrets", "isolation"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 Verdict = Literal["pass", "fail", "unsupported", "skipped", "error"]
+WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "skipped", "pass", "unsupported")
 # Controlled: the library under the probes is a stand-in made for the test.
 Coverage = Literal["real", "controlled"]
 
@@ -23,10 +25,19 @@ class Difference(Struct, frozen=True, kw_only=True):
 
 
 class Check(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: Level
+    # A proof level or, in a case that drives agents, a scenario.
+    name: str
     verdict: Verdict
     detail: str
     difference: Difference | None = None
+
+
+def overall(checks: Iterable[Check]) -> tuple[Verdict, str]:
+    """The verdict of the worst check and, unless that is a pass, its reason."""
+    worst = min(checks, key=lambda check: WORST_FIRST.index(check.verdict), default=None)
+    if worst is None:
+        return "error", "nothing was checked"
+    return worst.verdict, "" if worst.verdict == "pass" else f"{worst.name}: {worst.detail}"
 
 
 class KnownFailure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -17,7 +17,7 @@ def render(result: Result, width: int) -> Text:
         (f"{word.upper():<7} ", f"bold {_COLOURS.get(word, 'dim')}"),
         printable(f"{result.case:<{width}} {result.seconds:5.1f} s "),
     )
-    if result.runs:
+    if result.verdict in ("pass", "fail"):
         for check in result.checks:
             text.append(f" {_MARKS[check.verdict]}{check.name}", _COLOURS.get(check.verdict, "dim"))
     if len(result.runs) > 1:

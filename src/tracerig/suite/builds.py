@@ -5,16 +5,18 @@ from collections.abc import Callable, Sequence
 from tracerig.errors import InputError, MissingPrerequisite, suggest
 from tracerig.model.case import Case
 from tracerig.suite.catalog import all_cases, find_cases
+from tracerig.suite.drivers import Driver
 from tracerig.toolchains import Artifact, Recipe, build, recipes
 
 
 def recipes_of(case: Case) -> list[Recipe]:
     """Shipped recipes, or those of a build.toml in the case's own folder."""
     known = recipes([case.folder])
-    for name in case.builds:
+    named = [name for run in case.runs for name in run.builds] if case.runs else Driver(case).builds()
+    for name in named:
         if name not in known:
             raise InputError(f"{case.file}: there is no build '{name}'.", suggest(name, known))
-    return [known[name] for name in case.builds]
+    return [known[name] for name in sorted(set(named))]
 
 
 def build_case(case: Case, progress: Callable[[str], None]) -> dict[str, Artifact]:

@@ -3,7 +3,7 @@
 import functools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,10 +18,12 @@ from tracerig.report import summarise, write_reports
 from tracerig.suite import live, saved
 from tracerig.suite.builds import build_case, recipes_of
 from tracerig.suite.draw import draw
+from tracerig.suite.drivers import Context, Driver
 from tracerig.suite.options import Options
 from tracerig.suite.record import Setup, record
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
-from tracerig.suite.verdict import judge_case
+from tracerig.suite.verdict import DRIVES_AGENTS, judge_case
+from tracerig.toolchains import Artifact
 from tracerig.tracers import DEFAULT_TRACER, Tracer, load_tracer
 
 
@@ -30,7 +32,7 @@ def check(cases: Sequence[Case], options: Options) -> Results:
     _validate(options)
     for case in cases:
         recipes_of(case)
-    runner = _Runner(load_tracer(options.tracer), options)
+    runner = _Runner(load_tracer(options.tracer, options.bin_dir, cases), options)
     return _gather([functools.partial(runner.run, case) for case in cases], options)
 
 
@@ -83,6 +85,10 @@ def _gather(jobs: Sequence[Callable[[], Result]], options: Options) -> Results:
     return results
 
 
+def _versions(artifacts: Mapping[str, Artifact]) -> dict[str, str]:
+    return {name: artifact.version for name, artifact in artifacts.items()}
+
+
 class _Runner:
     def __init__(self, tracer: Tracer, options: Options) -> None:
         self._tracer, self._options = tracer, options
@@ -106,7 +112,7 @@ class _Runner:
         )
         saved.start_folder(folder, entry)
         try:
-            entry = self._record(case, entry, folder)
+            entry = (self._record if case.runs else self._drive)(case, entry, folder)
         except TracerigError as error:
             problem = Problem("skipped" if isinstance(error, MissingPrerequisite) else "error", str(error))
             entry = msgspec.structs.replace(entry, problem=problem)
@@ -143,9 +149,18 @@ class _Runner:
             entry,
             problem=None,
             tracer_version=tracer_version,
-            versions={name: artifact.version for name, artifact in artifacts.items()},
+            versions=_versions(artifacts),
             runs=tuple(map(perform, case.runs)),
         )
+
+    def _drive(self, case: Case, entry: SavedCase, folder: Path) -> SavedCase:
+        options = self._options
+        if options.tracer != DEFAULT_TRACER or options.live or options.levels or options.sabotage:
+            return msgspec.structs.replace(entry, problem=DRIVES_AGENTS)
+        artifacts = build_case(case, options.on_progress)
+        context = Context(folder=folder, artifacts=artifacts, seed=options.seed, progress=options.on_progress)
+        checks = tuple(Driver(case).drive(context))
+        return msgspec.structs.replace(entry, problem=None, versions=_versions(artifacts), checks=checks)
 
     def _prepare(self) -> str:
         with self._lock:

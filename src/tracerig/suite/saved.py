@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from tracerig.errors import InputError
 from tracerig.model.expect import Expect
-from tracerig.model.result import Coverage, KnownFailure, Level
+from tracerig.model.result import Check, Coverage, KnownFailure, Level
 
 LEDGER = "ledger.jsonl"
 EVIDENCE = "evidence.json"
@@ -59,6 +59,8 @@ class SavedCase(Struct, frozen=True, kw_only=True):
     # It stands until every run has ended, so an interrupted case cannot be judged to have passed.
     problem: Problem | None = Problem("error", "the run was interrupted.\nRun the case again.")
     runs: tuple[SavedRun, ...] = ()
+    # What a driver found. Such a case has no runs to judge.
+    checks: tuple[Check, ...] = ()
 
 
 def start_folder(folder: Path, saved: SavedCase) -> None:

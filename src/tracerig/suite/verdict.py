@@ -10,7 +10,7 @@ from tracerig.checks import Subject, judge, sabotage
 from tracerig.errors import InputError, TracerigError
 from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import read_ledger
-from tracerig.model.result import Check, KnownFailure, Level, Result, RunResult, Verdict
+from tracerig.model.result import WORST_FIRST, Check, KnownFailure, Level, Result, RunResult, Verdict, overall
 from tracerig.process import tail
 from tracerig.suite import saved
 from tracerig.suite.draw import draw
@@ -19,15 +19,19 @@ from tracerig.suite.saved import Problem, SavedCase, SavedRun
 
 # Only these compare content. Without one of them, an empty trace could pass.
 _ANCHORS: tuple[Level, ...] = ("bytes", "llm")
-_WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "skipped", "pass", "unsupported")
+DRIVES_AGENTS = Problem("unsupported", "this case drives agents offline, and judges no tracer's levels")
 
 
 def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
     shown = [level for level in case.asked if level in (options.levels or case.asked)]
     runs = tuple(_judge_run(folder / run.name, case, run, shown, options) for run in case.runs)
-    if case.problem:
-        verdict: Verdict = case.problem.verdict
-        checks, detail = _unjudged(case.problem, shown, case.offered), case.problem.detail
+    problem = DRIVES_AGENTS if case.checks and (options.levels or options.sabotage) else case.problem
+    if problem:
+        verdict: Verdict = problem.verdict
+        checks, detail = _unjudged(problem, shown, case.offered), problem.detail
+    elif not runs:
+        checks = case.checks
+        verdict, detail = overall(checks)
     else:
         worst = _worst(runs)
         verdict, detail = worst.verdict, worst.detail and _in_run(worst, worst.detail, runs)
@@ -139,12 +143,12 @@ def _unsupported(level: Level) -> Check:
 
 
 def _worst(runs: Iterable[RunResult]) -> RunResult:
-    return min(runs, key=lambda run: _WORST_FIRST.index(run.verdict))
+    return min(runs, key=lambda run: WORST_FIRST.index(run.verdict))
 
 
 def _merge(runs: Sequence[RunResult], position: int) -> Check:
     """One level across all runs."""
-    run = min(runs, key=lambda run: _WORST_FIRST.index(run.checks[position].verdict))
+    run = min(runs, key=lambda run: WORST_FIRST.index(run.checks[position].verdict))
     check = run.checks[position]
     if check.verdict == "unsupported":
         return check

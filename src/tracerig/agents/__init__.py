@@ -1,0 +1,1 @@
+"""Driving agents unattended: vendor CLIs, their canaries, the swarm and ACP tasks."""

@@ -1,0 +1,59 @@
+"""opencode."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text, complaint
+
+
+class Opencode(Vendor):
+    name = "opencode"
+    reports = frozenset({"turn_start", "turn_end"})
+
+    def arguments(self, prompt: str, resume: str | None, extra: Sequence[str]) -> list[str]:
+        return ["run", "--format", "json", *([f"--session={resume}"] if resume else []), *extra, "--", prompt]
+
+    def offline(self, endpoint: Endpoint) -> Offline:
+        provider = {"options": {"baseURL": f"{endpoint.base_url}/v1"}, "models": {"deepseek-chat": {}}}
+        config = {"model": "deepseek/deepseek-chat", "provider": {"deepseek": provider}}
+        return Offline(
+            {
+                "DEEPSEEK_API_KEY": endpoint.api_key,
+                "NODE_EXTRA_CA_CERTS": str(endpoint.ca_file),
+                "OPENCODE_DISABLE_AUTOUPDATE": "1",
+                "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            },
+            {".config/opencode/opencode.json": json.dumps(config)},
+            # A title of its own spares the call that would invent one.
+            ("--title", "tracerig"),
+        )
+
+    def events(self, record: Record) -> Iterator[Event]:
+        if session := record.get("sessionID"):
+            yield Event("session", id=session)
+        match record["type"]:
+            case "step_start":
+                yield Event("turn_start")
+            case "text":
+                yield Event("text", record["part"]["text"])
+            case "tool_use":
+                part, state = record["part"], record["part"]["state"]
+                output = as_text(state.get("output") or state.get("error"))
+                yield Event("tool_call", as_text(state["input"]), part["tool"], part["callID"])
+                yield Event("tool_result", output, id=part["callID"], ok=state["status"] == "completed")
+            case "step_finish":
+                yield Event("turn_end")
+                # After any other reason it may go on to another step.
+                if record["part"]["reason"] == "stop":
+                    yield Event("end")
+            case "error":
+                data = record["error"].get("data", {})
+                yield complaint(data.get("message") or record["error"]["name"], data.get("statusCode"))
+                yield Event("end", ok=False)
+
+    def as_sent(self, prompt: str) -> str:
+        """It quotes an argument that holds a space."""
+        return '"' + prompt.replace('"', '\\"') + '"' if " " in prompt else prompt
+
+
+VENDOR = Opencode()

@@ -81,6 +81,13 @@ def test_a_failure_points_at_the_first_differing_byte():
     assert difference.seen[difference.column :].startswith("\\x1by MARK")
 
 
+def test_an_excerpt_of_binary_frames_fits_a_line():
+    difference = fails(plus(run(protocol="h2"), ("outbound", b"\xff" * 100)), "bytes").difference
+    assert difference.seen[difference.column :] == "\\xff" * 12 + "…"
+    assert difference.expected == difference.seen[: difference.column]
+    assert len(difference.seen) <= 82
+
+
 @each_protocol
 def test_a_stream_one_byte_short(protocol):
     subject = run(protocol=protocol)

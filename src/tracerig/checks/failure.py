@@ -1,11 +1,14 @@
 """How a check fails, and how that becomes text that is safe to print."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 from tracerig.checks.spellings import spellings
 from tracerig.model.result import Check, Difference, Level
 
+# How wide an excerpt is, on each side of the first difference.
 _BEFORE, _AFTER = 32, 48
 _LONGEST_DETAIL = 1200
 # A run of this many bytes of a key is blotted out, so that a damaged or cut key is not shown either.
@@ -69,25 +72,27 @@ class Printer:
         offset = split = common_prefix(expected, seen)
         while split > max(offset - 3, 0) and b"\x80" <= (expected[split : split + 1]) < b"\xc0":
             split -= 1  # back to the start of a UTF-8 character
-        start = max(split - _BEFORE, 0)
-        excerpts = []
-        for value in expected, seen:
-            margin = max(start - _RUN, 0)
-            window = self._blot(value[margin : split + _AFTER + _RUN])
-            before = ("…" if start else "") + _printable(window[start - margin : split - margin])
-            after = _printable(window[split - margin :][:_AFTER])
-            excerpts.append(before + after + ("…" if len(value) > split + _AFTER else ""))
+        start, margin = max(split - _BEFORE, 0), max(split - _BEFORE - _RUN, 0)
+        windows = [self._blot(value[margin : split + _AFTER + _RUN]) for value in (expected, seen)]
+        shared = _escaped(windows[1][start - margin : split - margin])
+        before = "".join(reversed(_within(shared[::-1], _BEFORE, more=start > 0)))
+        after = [
+            "".join(
+                _within(_escaped(window[split - margin :][:_AFTER]), _AFTER, more=len(value) > split + _AFTER)
+            )
+            for value, window in zip((expected, seen), windows, strict=True)
+        ]
         short = max(len(expected), len(seen)) <= _RUN
         return Difference(
             where=self._line(where),
-            expected=excerpts[0],
-            seen=excerpts[1],
+            expected=before + after[0],
+            seen=before + after[1],
             offset=None if short else offset,
             column=len(before),
         )
 
     def _line(self, text: str) -> str:
-        line = _printable(self._blot(_as_bytes(text[: _LONGEST_DETAIL + _RUN])))
+        line = "".join(_escaped(self._blot(_as_bytes(text[: _LONGEST_DETAIL + _RUN]))))
         return line if len(text) <= _LONGEST_DETAIL else line[:_LONGEST_DETAIL] + "…"
 
     def _blot(self, data: bytes) -> bytes:
@@ -106,9 +111,21 @@ def _as_bytes(value: object) -> bytes:
     return ("none" if value is None else str(value)).encode(errors="backslashreplace")
 
 
-def _printable(data: bytes) -> str:
-    text = data.decode(errors="backslashreplace")
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+def _escaped(data: bytes) -> list[str]:
+    """Each character as it is printed. A byte that is not UTF-8 is a character of its own."""
+    return [_escape(each) for each in data.decode(errors="surrogateescape")]
+
+
+def _escape(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":
+        return f"\\x{ord(character) & 0xFF:02x}"
+    return character if character.isprintable() else character.encode("unicode_escape").decode()
+
+
+def _within(characters: list[str], width: int, *, more: bool = False) -> list[str]:
+    """As many as fit the width, and an ellipsis if there are more."""
+    fitting = bisect_right(list(accumulate(map(len, characters))), width)
+    return characters[:fitting] + (["…"] if more or fitting < len(characters) else [])
 
 
 def _quoted(excerpt: str) -> str:

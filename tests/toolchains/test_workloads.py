@@ -122,6 +122,16 @@ def test_the_split_characters_are_on_the_wire_unescaped(network, tmp_path):
         assert character.encode() in connection.inbound.data
 
 
+@pytest.mark.parametrize(
+    "run", load_case(shipped() / "cases" / "hard-grandchild").runs, ids=lambda run: run.name
+)
+def test_the_grandchild_is_neither_the_command_nor_its_child(run):
+    shells = run.command[: run.command.index("${build.openssl-linked}")]
+    with Tree([*shells, "/bin/sh", "-c", "echo $$ $PPID"], stdout=subprocess.PIPE) as tree:
+        own, parent = map(int, tree.stdout.read().split())
+        assert tree.pid not in (own, parent)
+
+
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_a_case_names_only_recipes_and_scripts_that_exist(folder):
     case = load_case(folder)

@@ -1,8 +1,8 @@
 // One streamed Chat Completions call with Node's own fetch.
 import { parseArgs } from "node:util";
 
-const required = { type: "string" };
-const { url, model, prompt } = parseArgs({ options: { url: required, model: required, prompt: required } }).values;
+const text = { type: "string" };
+const { url, model, prompt } = parseArgs({ options: { url: text, model: text, prompt: text } }).values;
 const key = process.env.OPENAI_API_KEY;
 if (!url || !model || !prompt || !key) throw new Error("give --url, --model and --prompt, and set OPENAI_API_KEY");
 console.log(`pid=${process.pid}`);

@@ -10,7 +10,9 @@ from tracerig.toolchains.job import Job
 from tracerig.toolchains.libraries import LibraryName
 from tracerig.toolchains.recipe import Artifact, Recipe, Role
 
-_FLAGS = ("-std=c11", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread")
+# What the machine's libraries deprecate is no fault of the sources, and must not stop a case.
+_WARNINGS = ("-Wall", "-Wextra", "-Werror", "-Wno-error=deprecated-declarations")
+_FLAGS = ("-std=c11", "-O2", "-D_GNU_SOURCE", "-pthread", *_WARNINGS)
 # A library that the program opens with dlopen must not be loaded at start-up as well.
 _LINK_FLAGS = ("-Wl,--as-needed", "-Wl,-rpath,$ORIGIN", "-ldl")
 

@@ -97,6 +97,9 @@ class _Recording:
         """Returns the workload's exit status."""
         setup = self._setup
         self.expect = self._filled(self._run.expect)
+        if setup.tracer.relays:
+            # The provider sees the tracer's socket, which says nothing of the workload.
+            self.expect = msgspec.structs.replace(self.expect, caller=None, relayed=True)
         script = msgspec.structs.replace(
             self._filled(self._run.provider),
             seed=setup.drawn.provider_seed,
@@ -185,6 +188,9 @@ class _Recording:
             if self._setup.with_bystander:
                 kind = as_plain_client(run) if run.bystander == "plain" else run
                 other = Client(kind, drawn.bystander, self._scratch / "bystander", shared, self._bin_dirs)
+                # The workload's companion may lead to the tracer, which the bystander must go around.
+                if other.companion and session.replacements and other.companion != ours.companion:
+                    self._await_companion(start(other, other.companion, subprocess.PIPE, _COMPANION_LOG))
                 bystander = start(other, other.command, log(_BYSTANDER_LOG), _BYSTANDER_LOG)
             return self._await(workload, bystander)
 

@@ -1,9 +1,11 @@
 """The tracers that the suite can judge: one interface, and its adapters."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from tracerig.errors import InputError, suggest
-from tracerig.tracers.command import CommandTracer
+from tracerig.model.case import Case
+from tracerig.tracers.described import DescribedTracer
 from tracerig.tracers.interface import Probed, Session, Stage, Tracer, TracerFault
 
 __all__ = [
@@ -26,12 +28,13 @@ def tracer_names() -> list[str]:
     return sorted(file.parent.name for file in _HERE.glob("*/tracer.toml"))
 
 
-def load_tracer(name_or_file: str) -> Tracer:
+def load_tracer(name_or_file: str, bin_dir: Path | None = None, cases: Iterable[Case] = ()) -> Tracer:
+    """`cases` are those about to run, which the tracer's file may name though they do not ship."""
     if name_or_file in tracer_names():
-        return CommandTracer(_HERE / name_or_file / "tracer.toml")
+        return DescribedTracer(_HERE / name_or_file / "tracer.toml", bin_dir, cases)
     path = Path(name_or_file)
     if not path.exists():
         raise InputError(
             f"'{name_or_file}' is neither a tracer nor a file.", suggest(name_or_file, tracer_names())
         )
-    return CommandTracer(path / "tracer.toml" if path.is_dir() else path)
+    return DescribedTracer(path / "tracer.toml" if path.is_dir() else path, bin_dir, cases)

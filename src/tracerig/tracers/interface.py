@@ -61,6 +61,10 @@ class Tracer(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def relays(self) -> bool:
+        """Whether it holds the connections to the provider in the workload's place, as a proxy does."""
+
     def levels(self, case: str) -> tuple[Level, ...]:
         """The levels that it offers for a case. With none, the case is not run."""
 

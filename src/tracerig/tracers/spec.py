@@ -1,41 +1,107 @@
-"""A tracer's TOML file."""
+"""The keys of a tracer's TOML file. docs/tracers.md says what each means."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tracerig.model import settings
 from tracerig.model.result import KnownFailure, Level
 
 Command = tuple[str, ...]
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
 
 
-class EvidenceSource(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    # Run once the workload has ended.
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Binaries(_Table, frozen=True, kw_only=True):
+    """Compiled programs that the user supplies, in the folder ${bin_dir}."""
+
+    files: Annotated[tuple[str, ...], Meta(min_length=1)]
+    # The environment variable that names the folder when --bin-dir does not.
+    setting: str = ""
+    # A sentence on how to get them.
+    hint: str = ""
+
+
+class DaemonSpec(_Table, frozen=True, kw_only=True):
+    start: Annotated[Command, Meta(min_length=1)]
+    # It is ready when all of these that are given hold.
+    ready_text: str = ""
+    ready_port: str = ""
+    ready_command: Command = ()
+    ready_seconds: Seconds = 60
+    stop: Command = ()
+    # Sent after `stop`. With neither, SIGTERM.
+    signal: Literal["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] | None = None
+    stop_seconds: Seconds = 30
+
+
+class EvidenceSource(_Table, frozen=True, kw_only=True):
+    # Run once the workload and the daemon have ended.
     collect: Command = ()
     # In the format of model/evidence.py.
-    file: str
+    file: str = ""
+    # Whether to start a receiver at ${otlp_endpoint}.
+    otlp: bool = False
 
 
-class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Settings(_Table, frozen=True, kw_only=True):
+    """What a case, or one of its runs, may set for itself."""
+
+    # Goes in front of the workload's command.
+    wrap: Command | None = None
+    # For the tracer's commands and the workload alike.
+    env: dict[str, str] = {}
+    # Placeholders that the workload gets instead of the provider's.
+    replace: dict[str, str] = {}
+    # The values of ${var.NAME}.
+    vars: dict[str, str] = {}
+
+    def overlaid(self, other: "Settings") -> "Settings":
+        return Settings(
+            wrap=self.wrap if other.wrap is None else other.wrap,
+            env=self.env | other.env,
+            replace=self.replace | other.replace,
+            vars=self.vars | other.vars,
+        )
+
+
+class CaseSettings(Settings, frozen=True, kw_only=True):
+    levels: tuple[Level, ...] | None = None
+    runs: dict[str, Settings] = {}
+
+
+class Spec(Settings, frozen=True, kw_only=True):
     name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
     description: str = ""
     levels: tuple[Level, ...]
+    # Whether the tracer, and not the workload, holds the connection to the provider.
+    relays: bool = False
+    binaries: Binaries | None = None
     # Prints the tracer's version.
     version: Command = ()
     # Must succeed on this machine; else the cases are skipped with what it printed.
     require: Command = ()
     # Prints the plans for ${binary} as `tracerig probes --json` does.
     probe: Command = ()
-    # Goes in front of the workload's command.
-    wrap: Command = ()
-    # For the tracer's commands and the workload alike.
-    env: dict[str, str] = {}
+    # Destination to the name of a template beside the file; once loaded, to the template's text.
+    files: dict[str, str] = {}
+    # Run in turn before the daemon starts.
+    setup: tuple[Annotated[Command, Meta(min_length=1)], ...] = ()
+    daemon: DaemonSpec | None = None
+    # Run to its end while the workload's process, ${pid}, is held.
+    attach: Command = ()
     evidence: EvidenceSource
+    # Folders that hold cases of the author's own, so that the tables below may name them.
+    case_dirs: tuple[str, ...] = ()
+    cases: dict[str, CaseSettings] = {}
     known_failures: dict[str, KnownFailure] = {}
 
+    def levels_for(self, case: str) -> tuple[Level, ...]:
+        own = self.cases.get(case, CaseSettings()).levels
+        return self.levels if own is None else own
 
-def load_spec(file: Path) -> Spec:
-    table: dict[str, Any] = settings.read_toml(file)
-    return settings.convert(table, Spec, file)
+    def settings_for(self, case: str, run: str) -> Settings:
+        own = self.cases.get(case, CaseSettings())
+        return self.overlaid(own).overlaid(own.runs.get(run, Settings()))

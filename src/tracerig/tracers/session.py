@@ -1,0 +1,152 @@
+"""One run under a tracer that a TOML file describes."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from tracerig.errors import InputError
+from tracerig.model.evidence import Evidence
+from tracerig.model.template import expand
+from tracerig.process import Network, Tree
+from tracerig.tracers.commands import Commands
+from tracerig.tracers.daemon import Daemon
+from tracerig.tracers.genai import from_spans
+from tracerig.tracers.interface import Probed, Session, Stage, TracerFault
+from tracerig.tracers.loading import FREE_PORT, VAR, named
+from tracerig.tracers.receiver import Receiver
+from tracerig.tracers.spec import Spec
+
+
+class _Plan(msgspec.Struct):
+    library: str
+    resolver: str
+
+
+class _Plans(msgspec.Struct):
+    plans: list[_Plan]
+
+
+@contextlib.contextmanager
+def open_session(spec: Spec, stage: Stage, placeholders: Mapping[str, str]) -> Iterator[Session]:
+    """`placeholders` are those that are the same in every run."""
+    with contextlib.ExitStack() as stack:
+        known = {**placeholders, **stage.placeholders, **_of_the_run(stage)}
+        receiver = None
+        if spec.evidence.otlp:
+            receiver = Receiver(stage.network.listen(), stage.folder / "otlp")
+            stack.callback(receiver.close)
+            known["otlp_endpoint"] = receiver.endpoint
+        known |= _free_ports(named(spec, FREE_PORT), stage.network)
+        session = _Session(spec, stage, known, receiver)
+        if session.daemon:
+            stack.callback(session.daemon.close)
+        session.set_up()
+        try:
+            yield session
+        except Exception:
+            # A workload that fails or hangs because the daemon is gone is not the news.
+            if session.daemon:
+                session.daemon.require_alive()
+            raise
+
+
+def _of_the_run(stage: Stage) -> dict[str, str]:
+    return {
+        "dir": str(stage.folder),
+        "scratch": str(stage.scratch),
+        "case": stage.case,
+        "run": stage.run,
+        "scheme": stage.placeholders["base_url"].partition(":")[0],
+    }
+
+
+def _free_ports(names: set[str], network: Network) -> dict[str, str]:
+    # All are held at once, so that they differ.
+    with contextlib.ExitStack() as held:
+        return {
+            FREE_PORT + name: str(held.enter_context(network.listen()).getsockname()[1]) for name in names
+        }
+
+
+class _Session:
+    def __init__(self, spec: Spec, stage: Stage, known: dict[str, str], receiver: Receiver | None) -> None:
+        self._spec, self._stage, self._receiver = spec, stage, receiver
+        own = spec.settings_for(stage.case, stage.run)
+        known = known | {VAR + name: expand(value, known) for name, value in own.vars.items()}
+        self._wrap = own.wrap or ()
+        self._commands = Commands(spec.name, known, own.env, stage.scratch, stage.network)
+        self.replacements: Mapping[str, str] = expand(own.replace, known)
+        self.daemon = spec.daemon and Daemon(spec.daemon, self._commands, stage.folder / "daemon.log")
+
+    def set_up(self) -> None:
+        own = (self._stage.folder.resolve(), self._stage.scratch.resolve())
+        for target, text in self._spec.files.items():
+            path = self._commands.path(target).resolve()
+            if not any(map(path.is_relative_to, own)):
+                raise InputError(
+                    f"{self._spec.name} would write {path}.", "Keep it under ${dir} or ${scratch}."
+                )
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(self._commands.fill(text), encoding="utf-8")
+        for command in self._spec.setup:
+            self._commands.output(command)
+        if self.daemon and not self.daemon.attaches:
+            self.daemon.start()
+
+    def probe(self, binary: Path) -> Probed | None:
+        if not self._spec.probe:
+            return None
+        done = self._commands.run(self._spec.probe, binary=str(binary))
+        (self._stage.folder / "probes.json").write_bytes(done.stdout)
+        try:
+            plans = msgspec.json.decode(done.stdout, type=_Plans).plans
+        except msgspec.DecodeError as error:
+            raise TracerFault(
+                f"{self._spec.name} printed no probe plans for {binary}:", done.complaint
+            ) from error
+        summary = ", ".join(f"{plan.library} by {plan.resolver}" for plan in plans)
+        return Probed(tuple(plan.library for plan in plans), summary or "no probe points")
+
+    def launch(
+        self, argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, stdout: IO[bytes], stderr: IO[bytes]
+    ) -> Tree:
+        with contextlib.ExitStack() as unless_launched:
+            tree = Tree(
+                [*self._commands.argv(self._wrap), *argv],
+                env={**env, **self._commands.env},
+                cwd=cwd,
+                network=self._stage.network,
+                stdout=stdout,
+                stderr=stderr,
+                hold=True,
+            )
+            unless_launched.enter_context(tree)
+            if self.daemon and self.daemon.attaches:
+                self.daemon.start(pid=str(tree.pid))
+            if self._spec.attach:
+                self._commands.output(self._spec.attach, pid=str(tree.pid))
+            tree.release()
+            unless_launched.pop_all()
+        return tree
+
+    def collect(self) -> Evidence:
+        source = self._spec.evidence
+        if self.daemon:
+            self.daemon.stop()
+        if source.collect:
+            self._commands.output(source.collect)
+        otlp = self._receiver.traces() if self._receiver else None
+        if otlp and not source.file:
+            return from_spans(otlp)
+        file = self._commands.path(source.file)
+        try:
+            evidence = msgspec.json.decode(file.read_bytes(), type=Evidence)
+        except (OSError, msgspec.DecodeError) as error:
+            raise TracerFault(
+                f"cannot read {self._spec.name}'s evidence {file}: {error}.",
+                "Check it against docs/evidence.schema.json.",
+            ) from error
+        return msgspec.structs.replace(evidence, otlp=otlp) if otlp else evidence

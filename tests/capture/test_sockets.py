@@ -159,7 +159,6 @@ def test_files_pipes_and_tls_reads_cause_no_stops(server):
         ask(c); c.close()
         zero, (out, into) = os.open('/dev/zero', os.O_RDONLY), os.pipe()
         assert stops(lambda: (os.write(into, os.read(zero, 1)), os.read(out, 1))) < 50
-        held = connect()  # takes the number whose reads are trapped by now
         tls = secure()
         tls.send(b'GET burst 1000\\n')
         while not socket.socket.recv(tls, 1 << 20, socket.MSG_PEEK).count(b'\\x17\\x03\\x03') > 1000: pass

@@ -56,9 +56,11 @@ def test_eight_threads_lose_nothing(server):
     }
 
 
-def test_eight_goroutines_with_moving_stacks_lose_nothing(server, goroutines):
-    result = trace([goroutines, server.port])
-    result.assert_equals(server, 8)
+# With a hundred, some goroutines find their slot in the table of calls taken.
+@pytest.mark.parametrize(("count", "lines"), [(8, 500), (100, 10)])
+def test_goroutines_with_moving_stacks_lose_nothing(server, goroutines, count, lines):
+    result = trace([goroutines, server.port, count, lines])
+    result.assert_equals(server, count)
     assert {(opened.library, opened.server_port) for opened in result.of(Opened)} == {("go", server.port)}
 
 

@@ -1,4 +1,5 @@
-// Streams on eight TLS connections at once, into buffers on stacks that keep growing.
+// Streams on many TLS connections at once, into buffers on stacks that keep growing.
+// Arguments: the port, the number of connections and the number of lines on each.
 package main
 
 import (
@@ -7,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
 	"sync"
 )
 
@@ -31,14 +33,14 @@ func stream(number int) {
 		panic(err)
 	}
 	defer conn.Close()
-	fmt.Fprintf(conn, "GET %d 500\n", number)
+	fmt.Fprintf(conn, "GET %d %s\n", number, os.Args[3])
 	for turn := 0; ; turn++ {
 		done := make(chan bool)
 		go func() { done <- readAt(turn%40, conn) }()
 		if <-done {
 			return
 		}
-		if turn%100 == 0 {
+		if turn%100 == 99 {
 			runtime.GC()
 		}
 	}
@@ -46,7 +48,8 @@ func stream(number int) {
 
 func main() {
 	var all sync.WaitGroup
-	for number := 0; number < 8; number++ {
+	count, _ := strconv.Atoi(os.Args[2])
+	for number := 0; number < count; number++ {
 		all.Add(1)
 		go func(number int) {
 			defer all.Done()

@@ -21,6 +21,8 @@ _STUB_BYTES, _STEP_BYTES = 384, 48
 # How far to look for jumps back into a function's first bytes when its size is not known.
 _ASSUMED_SIZE = 1024
 _REACH = 1 << 30
+# What stubs write to: a page for the ticket counter, then Go's table.
+_DATA_BYTES = mmap.PAGESIZE + 64 * lib.GO_SLOTS
 _COUNT_RULES = {
     "returns-int": lib.COUNT_INT,
     "nspr": lib.COUNT_INT,
@@ -43,7 +45,7 @@ def arm(tid: int, targets: Sequence[Target]) -> list[str]:
     size += -size % mmap.PAGESIZE
     addresses = sorted(target.address for target in targets)
     counter = _allocate(tid, addresses[0], size)
-    stub = Stub(counter + mmap.PAGESIZE)
+    stub = Stub(counter + _DATA_BYTES)
     patches, complaints = [], []
     for target in targets:
         crowded = any(0 < other - target.address < JUMP_SIZE for other in addresses)
@@ -62,14 +64,14 @@ def arm(tid: int, targets: Sequence[Target]) -> list[str]:
 
 
 def _allocate(tid: int, near: int, size: int) -> int:
-    """A writable page for the ticket counter, then `size` bytes of code, all within a jump's reach."""
+    """The writable data, then `size` bytes of code, all within a jump's reach."""
     # Another thread may take a place between the reading of the map and the mapping.
-    for place in free_below(read_maps(tid), near, mmap.PAGESIZE + size):
-        code = place + mmap.PAGESIZE
+    for place in free_below(read_maps(tid), near, _DATA_BYTES + size):
+        code = place + _DATA_BYTES
         if (
             near - place < _REACH
             and lib.stopped_map(code, size, mmap.PROT_READ | mmap.PROT_EXEC) == code
-            and lib.stopped_map(place, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE) == place
+            and lib.stopped_map(place, _DATA_BYTES, mmap.PROT_READ | mmap.PROT_WRITE) == place
         ):
             return place
     raise CannotPatch("no memory could be mapped near its code")
@@ -113,9 +115,7 @@ class _Patch:
         else:
             self._transfer(original)
         if covered:
-            jump = Stub(address)
-            jump.jump(entry)
-            self._writes[address] = bytes(jump.code)
+            self._jump(address, entry)
         else:
             self._breakpoint(lib.SITE_DETOUR, address, entry)
 
@@ -135,6 +135,11 @@ class _Patch:
     def _site(self, kind: int, address: int, **fields: int) -> None:
         function, _, tag = self._target
         self._sites.append({"kind": kind, "address": address, "function": function, "tag": tag, **fields})
+
+    def _jump(self, address: int, target: int) -> None:
+        jump = Stub(address)
+        jump.jump(target)
+        self._writes[address] = bytes(jump.code)
 
     def _breakpoint(self, kind: int, address: int, resume: int, **fields: int) -> None:
         self._site(kind, address + len(_BREAKPOINT), resume=resume, **fields)
@@ -171,9 +176,21 @@ class _Patch:
         address, point, _ = self._target
         if point.body is None or (point.direction != "control" and not point.returns):
             raise CannotPatch("its plan lacks the body or the returns")
-        returns = () if point.direction == "control" else point.returns
-        stops = {point.body: _GO_KINDS[point.direction]} | dict.fromkeys(returns, lib.SITE_GO_RETURN)
-        for offset, kind in stops.items():
-            at = address + offset - point.offset
-            instructions = displace.under_breakpoint(read_stopped(at, _LONGEST_INSTRUCTION), at)
-            self._breakpoint(kind, at, self._copy(instructions))
+        body = address + point.body - point.offset
+        kind = _GO_KINDS[point.direction]
+        table = 0 if kind == lib.SITE_GO_WRITE else self._counter + mmap.PAGESIZE
+        rest = read_stopped(body, address + point.size - body)
+        if kind == lib.SITE_GO_READ and (covered := displace.under_jump(rest, body)):
+            original = self._copy(covered)
+            self._jump(body, self._stub.here)
+            self._stub.note_go_call(table, original)
+            self._stub.code += _BREAKPOINT
+            self._site(kind, self._stub.here, resume=original)
+        else:
+            self._go_breakpoint(kind, body, table)
+        for offset in () if kind == lib.SITE_GO_CLOSE else point.returns:
+            self._go_breakpoint(lib.SITE_GO_RETURN, address + offset - point.offset, table)
+
+    def _go_breakpoint(self, kind: int, address: int, table: int) -> None:
+        instructions = displace.under_breakpoint(read_stopped(address, _LONGEST_INSTRUCTION), address)
+        self._breakpoint(kind, address, self._copy(instructions), table=table)

@@ -82,6 +82,23 @@ class Stub:
         self._return()
         return seen
 
+    def note_go_call(self, table: int, function: int) -> None:
+        """Fill the goroutine's slot (`Entry` in native/golang.c) and go on to the function, or fall
+        through if the slot is taken. Go's ABI leaves r12, r13 and the flags free here."""
+        self.add("45 69 e6", _int32(lib.GO_HASH))  # imul r12d, r14d, HASH
+        self.add("41 c1 ec 18  41 c1 e4 06")  # shr r12d, 24; shl r12d, 6
+        self._relative("4c 8d 2d", table)  # lea r13, [table]
+        self.add("4d 01 ec  49 89 c5  31 c0")  # add r12, r13; mov r13, rax; xor eax, eax
+        self.add("f0 4d 0f b1 34 24  4c 89 e8")  # lock cmpxchg [r12], r14; mov rax, r13
+        self.add("75 00")  # jne past the jump
+        start = len(self.code)
+        self.add("49 89 64 24 08")  # mov [r12+8], rsp
+        self.add("4d 8b 2e  4d 89 6c 24 10")  # mov r13, [r14]; mov [r12+16], r13
+        self.add("4d 8b 6e 08  4d 89 6c 24 18")  # mov r13, [r14+8]; mov [r12+24], r13
+        self.add("49 89 5c 24 20  49 89 44 24 28")  # mov [r12+32], rbx; mov [r12+40], rax
+        self.jump(function)
+        self.code[start - 1] = len(self.code) - start
+
     def _return(self) -> None:
         self._move_stack(_FRAME_BYTES)
         self.add("c3")  # ret

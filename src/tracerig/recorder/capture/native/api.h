@@ -53,6 +53,7 @@ typedef struct {
     uint64_t address; /* the instruction pointer at the stop */
     uint64_t resume;  /* where to go on after an int3; 0 in a stub */
     uint64_t wrapped; /* a candidate goes on there instead when its return is wanted too */
+    uint64_t table;   /* Go: where Read notes its arguments without stopping, or 0 */
     uint64_t retire_address;
     uint8_t retire_byte; /* written there, it ends this site's stops */
     SiteKind kind;
@@ -87,6 +88,8 @@ typedef struct {
 
 /* A stub stops by calling getpid with this in edi. */
 enum { STUB_MAGIC = 0x74726967 };
+/* Go's table has 256 slots of 64 bytes. A goroutine's is the top byte of its address times this. */
+enum { GO_SLOTS = 256, GO_HASH = 0x61c88647 };
 enum { QUEUE_BYTES = 2097152 };
 
 Launch engine_check(void);

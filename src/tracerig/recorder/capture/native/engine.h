@@ -70,7 +70,6 @@ typedef struct { uint64_t methods; bool is_tls; } Layer;
 typedef struct {
     uint64_t goroutine, depth, connection, buffer;
     bool on_stack, writes, closes;
-    int32_t tag;
 } GoCall;
 
 typedef struct {
@@ -219,6 +218,7 @@ void sockets_after_exec(Task *task);
 
 /* traps.c */
 int trap_move(Task *task, int fd);
+void traps_make_room(Task *task);
 void traps_update(Task *task);
 
 /* transfer.c */

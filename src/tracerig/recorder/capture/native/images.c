@@ -28,7 +28,8 @@ static void load(Task *task, const char *path, uint64_t start, uint64_t length, 
                          (uint64_t)file.st_ctim.tv_nsec};
     Identity *slot = &bare[identity.inode % BARE_FILES];
     if (memcmp(slot, &identity, sizeof identity) == 0) return;
-    if (!hooks.loaded(task->process->pid, task->tid, path, start, length, offset)) *slot = identity;
+    if (hooks.loaded(task->process->pid, task->tid, path, start, length, offset)) traps_make_room(task);
+    else *slot = identity;
 }
 
 static void announce(Task *task, const char *link) {

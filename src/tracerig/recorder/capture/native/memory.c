@@ -69,8 +69,10 @@ void memory_failed(Task *task) {
     if (!memory_gone(task)) notice(task->process->pid, true, "memory-not-read its memory could not be read at a probe");
 }
 
-/* Through the file, because only that can write to code. */
+/* Only the file can write to code. */
 bool memory_write(Task *task, uint64_t address, const void *from, size_t size) {
+    struct iovec local = {(void *)from, size}, remote = {(void *)address, size};
+    if (process_vm_writev(task->tid, &local, 1, &remote, 1, 0) == (ssize_t)size) return true;
     return through_file(task, address, NULL, from, size) == size;
 }
 

@@ -7,21 +7,6 @@
 /* Every filter runs at every read, so after a few single descriptors whole blocks are trapped. */
 enum { SINGLE_TRAPS = 8, BLOCK = 64 };
 
-/* Moves a descriptor that the tracee has not yet been told of. Returns where it now is. */
-int trap_move(Task *task, int fd) {
-    /* A program that has closed a standard stream counts on getting its number back. */
-    if (fd <= STDERR_FILENO || (unsigned)fd >= reserved.first) return fd;
-    long flags = INJECT(task, SYS_fcntl, (uint64_t)fd, F_GETFD);
-    if (flags < 0) return fd;
-    long moved = INJECT(task, SYS_fcntl, (uint64_t)fd, flags & FD_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD, reserved.first);
-    if (moved < 0) return fd;
-    bool fits = moved <= (long)reserved.last;
-    INJECT(task, SYS_close, (uint64_t)(fits ? fd : moved));
-    if (!fits) return fd;
-    inject_result(task, moved);
-    return (int)moved;
-}
-
 static bool covers(Trap trap, unsigned fd, bool reads) {
     return fd >= trap.first && fd <= trap.last && (trap.reads || !reads);
 }
@@ -30,6 +15,41 @@ static bool is_trapped(const Process *process, unsigned fd, bool reads) {
     EACH(const Trap, trap, process->traps)
         if (covers(*trap, fd, reads)) return true;
     return covers(reserved, fd, reads);
+}
+
+/* A new socket may be TLS, so it avoids the numbers whose reads are trapped, until the process has
+ * shown that it makes plain connections all the time. */
+static unsigned lowest_wanted(const Process *process) {
+    unsigned fd = reserved.first;
+    if (process->sites.count && process->traps.count < SINGLE_TRAPS)
+        while (fd < reserved.last && is_trapped(process, fd, true)) fd++;
+    return fd;
+}
+
+/* Moves a descriptor that the tracee has not yet been told of. Returns where it now is. */
+int trap_move(Task *task, int fd) {
+    /* A program that has closed a standard stream counts on getting its number back. */
+    if (fd <= STDERR_FILENO || (unsigned)fd >= reserved.first) return fd;
+    long flags = INJECT(task, SYS_fcntl, (uint64_t)fd, F_GETFD);
+    if (flags < 0) return fd;
+    uint64_t command = flags & FD_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD;
+    long moved = INJECT(task, SYS_fcntl, (uint64_t)fd, command, lowest_wanted(task->process));
+    if (moved < 0) return fd;
+    bool fits = moved <= (long)reserved.last;
+    INJECT(task, SYS_close, (uint64_t)(fits ? fd : moved));
+    if (!fits) return fd;
+    inject_result(task, moved);
+    return (int)moved;
+}
+
+/* Growing the descriptor table up to the reserved range takes some 10 ms once there are threads. */
+void traps_make_room(Task *task) {
+    if (task->process->tasks > 1) return;
+    long fd = INJECT(task, SYS_eventfd2, 0, 0);
+    if (fd < 0) return;
+    long copy = INJECT(task, SYS_fcntl, (uint64_t)fd, F_DUPFD, reserved.first);
+    if (copy >= 0) INJECT(task, SYS_close, (uint64_t)copy);
+    INJECT(task, SYS_close, (uint64_t)fd);
 }
 
 static long install(Task *task, Trap trap) {

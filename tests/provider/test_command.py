@@ -104,6 +104,13 @@ def test_a_port_in_use_leaves_an_earlier_ledger_alone(tmp_path, capfd):
     assert ledger.read_text() == "earlier"
 
 
+def test_a_ledger_that_cannot_be_written_ends_the_provider(capfd):
+    with running("--bind-port", "0", "--ledger", "/dev/full") as (tree, said):
+        httpx.post(said["proxy_base_url"] + CHAT, json=chat())
+        assert tree.wait(60) == 2
+    assert capfd.readouterr().err.startswith("tracerig: cannot write /dev/full: No space left")
+
+
 def test_what_arrived_just_before_the_signal_is_in_the_ledger(start):
     provider = start()
     os.kill(provider.pid, signal.SIGSTOP)

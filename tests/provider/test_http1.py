@@ -192,7 +192,7 @@ def test_no_key_is_kept_wherever_it_was_sent(start):
         path, body = call_of("gemini")
         http.post(f"{path}&key={KEY}", json=body).raise_for_status()
     with connect(provider) as sock:
-        sock.sendall(f"GET / HTTP/1.1\r\nx-api-key: {KEY}\0\r\n\r\n".encode())
+        sock.sendall(f"? GET /\r\nx-api-key: {KEY}\0\r\n\r\n".encode())
         assert sock.recv(99).startswith(b"HTTP/1.1 400")
     kept = all_that_was_kept(provider)
     assert KEY.encode() not in kept

@@ -11,7 +11,6 @@ from tracerig.errors import MissingPrerequisite
 from tracerig.provider import readers
 from tracerig.provider.apis import dialect_for
 
-
 FAILED = ("test_invalid_response.yaml #0", "test_openrouter_stream_error.yaml #0")
 
 

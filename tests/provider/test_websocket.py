@@ -6,7 +6,7 @@ import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from tests.provider.helpers import AUTH, KEY, SCHEMA, only, trust
+from tests.provider.helpers import AUTH, KEY, SCHEMA, client, only, trust
 
 ENDINGS = ("response.completed", "response.failed", "error")
 CLOSE_FRAME = b"\x88\x02\x03\xe8"
@@ -97,6 +97,18 @@ def test_a_close_is_answered_during_a_stall(start):
         assert provider.wait_for_stall(60)
     assert socket.close_code == 1000
     assert only(provider.ledger().calls).outcome == "incomplete"
+
+
+def test_a_bad_handshake_gets_400(start):
+    provider = start()
+    upgrade = {"upgrade": "websocket", "connection": "upgrade", "sec-websocket-version": "13"}
+    keyed = upgrade | {"sec-websocket-key": "dHJhY2VyaWctdGVzdC1rZXk="}
+    for headers in (
+        upgrade,
+        keyed | {"sec-websocket-extensions": "permessage-deflate; server_max_window_bits=x"},
+    ):
+        with client(provider) as http:
+            assert http.get("/v1/responses", headers=headers).status_code == 400
 
 
 def test_the_script_can_refuse_the_upgrade(start):

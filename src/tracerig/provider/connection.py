@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import socket
 
 import msgspec
@@ -17,6 +18,7 @@ from tracerig.provider.wire import Wire
 _TLS_HANDSHAKE = b"\x16"
 # A shorter key, such as "test", could be any word of a prompt.
 _SHORTEST_SECRET = 12
+_LIKE_A_KEY = re.compile(rb"(?i)(?:bearer +|api-key: *|[?&]key=)([\w.~+/=-]+)")
 
 
 class Connection:
@@ -50,7 +52,9 @@ class Connection:
         self._holders |= dict.fromkeys(self._owners.holders(self._inode))
 
     def ledger_line(self) -> bytes:
-        wire = self.wire
+        wire, client = self.wire, next(map(ledger.fingerprint, self._keys), None)
+        if wire.error:  # then a key may be in bytes that nothing could parse
+            self._keys |= dict.fromkeys(key.decode() for key in _LIKE_A_KEY.findall(wire.received))
         outbound, inbound = mask(bytes(wire.received), bytes(wire.sent))
         record = ledger.Connection(
             id=self._number,
@@ -62,7 +66,7 @@ class Connection:
             inbound=ledger.Stream(self._without_keys(inbound.data), inbound.offset(wire.sent_required)),
             exchanges=tuple(map(_exchange, self._responses)),
             server_port=self._ends[1][1],
-            client=next(map(ledger.fingerprint, self._keys), None),
+            client=client,
             owners=tuple(self._holders),
             tunnel=self._tunnel,
             error=wire.error,

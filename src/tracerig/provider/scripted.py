@@ -50,9 +50,8 @@ class Scripted:
             fault = None
             if not question.prewarm:
                 await self._calls.gather(flight, sink)
-                fault = next(
-                    (each for each in self._script.faults if each.call in (None, flight.number)), None
-                )
+                due = (each for each in self._script.faults if each.call in (None, flight.number))
+                fault = next(due, None)
             streaming = question.prompt.stream or not isinstance(sink, Response)
             if fault and (fault.kind == "status" or (fault.kind == "error-event" and not streaming)):
                 await _refuse(flight, sink, fault.status, _message(fault), fault.headers)
@@ -109,9 +108,12 @@ class Scripted:
                 sent += 1
         finally:
             flight.reply = meaning(events[:sent])
+            # A client may leave as soon as it has the finish reason.
+            if flight.reply.finish_reason and not fault:
+                flight.outcome = "success"
         sink.require()
-        if not fault or fault.kind == "error-event":
-            flight.outcome = "error" if fault else "success"
+        if fault and fault.kind == "error-event":
+            flight.outcome = "error"
 
     async def _send_whole(
         self, flight: Flight, sink: Sink, turn: Turn, events: list[Event], fault: Fault | None

@@ -15,7 +15,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import IO
 
-from tracerig.errors import InputError
+from tracerig.errors import InputError, TracerigError
 from tracerig.provider.certificates import Authority
 from tracerig.provider.connection import Connection
 from tracerig.provider.exchange import Service
@@ -109,7 +109,15 @@ async def _run(listener: socket.socket, settings: Settings, announce: Announce) 
 
 def _open_ledger(path: Path) -> IO[bytes]:
     # It holds prompts, so it is for its owner alone.
-    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+    return open(path, "wb", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def _append(ledger: IO[bytes], line: bytes) -> None:
+    try:
+        while line:
+            line = line[ledger.write(line) :]
+    except OSError as error:
+        raise TracerigError(f"cannot write {ledger.name}: {error.strerror}.", "Check the disk.") from error
 
 
 class _Server:
@@ -173,8 +181,7 @@ class _Server:
         finally:
             wire.close()
             if self._ledger:
-                self._ledger.write(connection.ledger_line())
-                self._ledger.flush()
+                _append(self._ledger, connection.ledger_line())
             if wire.error:
                 print(f"connection {number}: {wire.error}", file=sys.stderr)
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import httpx
 
@@ -114,9 +114,10 @@ class UpstreamClient:
 
     def _target(self, request: Request) -> str:
         """The base URL's path goes in front, unless the client has put it there already."""
-        given, prefix = urlsplit(request.target), self._url.path.rstrip("/")
-        path = "/" + given.path.lstrip("/")
-        query = "&".join(pair for pair in given.query.split("&") if pair and not pair.startswith("key="))
+        given, _, parameters = request.target.partition("?")
+        # A client that takes us for its proxy names a scheme and a host too.
+        path, prefix = "/" + re.sub(r"^(\w+://[^/]*)?/*", "", given), self._url.path.rstrip("/")
+        query = "&".join(pair for pair in parameters.split("&") if pair and not pair.startswith("key="))
         target = path if path.startswith(f"{prefix}/") else prefix + path
         return quote(f"{target}?{query}" if query else target, safe="%/:?&=@+,;$")
 

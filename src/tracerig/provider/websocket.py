@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+import h11
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.connection import ConnectionState
 from wsproto.extensions import PerMessageDeflate
@@ -42,11 +43,12 @@ async def serve(response: Response, on_message: OnMessage) -> None:
             (name.encode("latin-1"), value.encode("latin-1")) for name, value in upgrade.headers.items()
         ]
         socket.initiate_upgrade_connection(headers, upgrade.target.encode())
-    except RemoteProtocolError as error:
-        await response.json(400, openai_responses.error(400, f"Bad WebSocket handshake: {error}."))
+        next(socket.events())
+        acceptance = socket.send(events.AcceptConnection(extensions=[PerMessageDeflate()]))
+    except (RemoteProtocolError, h11.ProtocolError, ValueError, IndexError):
+        await response.json(400, openai_responses.error(400, "This is not a valid WebSocket handshake."))
         return
-    next(socket.events())
-    wire.write(socket.send(events.AcceptConnection(extensions=[PerMessageDeflate()])))
+    wire.write(acceptance)
     wire.require(len(wire.sent))
     response.status = 101
     messages: asyncio.Queue[bytes] = asyncio.Queue()

@@ -143,6 +143,10 @@ def _load_run(table: Mapping[str, Any], file: Path) -> Run:
         raise InputError(f"{where} cannot name a folder.", "Use letters, digits, '.', '-' and '_'.")
     if not run.command:
         raise InputError(f"{where} has no command.", 'Add `command = ["PROGRAM", "ARGUMENT"]`.')
+    if run.bystander == "plain" and run.provider.gather_calls > 1:
+        raise InputError(
+            f"{where} waits for more calls than a plain bystander makes.", 'Set bystander = "same".'
+        )
     texts = {target: settings.read_text(file.parent / name) for target, name in run.files.items()}
     run = msgspec.structs.replace(run, files=texts)
     for name in sorted(run.placeholders):

@@ -30,7 +30,7 @@ def adapt(run: Run, options: Options) -> Run:
     return replace(
         run,
         model=options.model or run.model,
-        # One small paid call instead of a second agent's.
-        bystander="plain",
+        # One small paid call instead of a second agent's, unless the provider waits for several.
+        bystander="plain" if run.provider.gather_calls == 1 else "same",
         expect=replace(run.expect, **dict.fromkeys([*_SCRIPTED, *(["model"] if options.model else [])])),
     )

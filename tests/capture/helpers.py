@@ -8,8 +8,11 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psutil
 
 from tracerig.recorder.capture import Capture
 from tracerig.recorder.capture.events import Closed, Data, Diagnostic, Opened
@@ -32,6 +35,12 @@ def python(source, *arguments):
         "from client import *\n" + textwrap.dedent(source),
         *map(str, arguments),
     ]
+
+
+def await_state(pid, status):
+    """The kernel has no event for a change in the state of a process that is not our child."""
+    while psutil.Process(pid).status() != status:
+        time.sleep(0.001)
 
 
 def tracer(argv):

@@ -1,11 +1,13 @@
 """Probes on awkward functions, with plans made by hand for programs/standin.c."""
 
+import os
 import subprocess
 
+import psutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from tests.capture.helpers import trace
+from tests.capture.helpers import await_state, trace
 from tracerig.recorder.capture.events import Data, Diagnostic, Exited, Forked, Lost
 from tracerig.recorder.probes.plan import Plan, Point
 
@@ -60,7 +62,9 @@ def test_a_probed_call_inside_another_is_recorded_once(standin, direction):
 @pytest.mark.parametrize("scene", ["overtaken", "abandoned"])
 def test_a_reply_never_comes_before_its_request(standin, scene):
     result = trace([standin, scene], probing(standin, slow_write="outbound", inner="inbound"))
-    assert [data.data for data in result.of(Data)] == [b"request", b"reply"]
+    request, reply = result.of(Data)
+    assert (request.data, reply.data) == (b"request", b"reply")
+    assert request.time_ns < reply.time_ns
 
 
 def test_a_second_http2_preface_starts_a_new_stream(standin):
@@ -96,13 +100,32 @@ def test_a_resolver_that_fails_degrades_the_trace_and_spares_the_command():
     assert "ZeroDivisionError" in result.degraded[0].message
 
 
-def test_the_child_of_a_parent_killed_in_fork_runs_on(compiled):
-    program = compiled("killed_in_fork")
-    result = trace([program], probing(program, four_bytes="outbound"))
-    assert (result.returncode, result.of(Diagnostic)) == (0, [])
-    finished = [exited for exited in result.of(Exited) if exited.returncode == 0]
-    assert len(result.of(Forked)) == 150 + len(finished) - 1
-    assert len(result.streams()) == len(finished) - 1
+@pytest.mark.parametrize("depth", [[], ["in-a-child"]], ids=["death-seen-first", "orphan-seen-first"])
+def test_the_child_of_a_parent_killed_in_fork_runs_on(compiled, tmp_path, depth):
+    program, fifo = compiled("killed_in_fork"), tmp_path / "fifo"
+    os.mkfifo(fifo)
+
+    class Killing:
+        """While a watcher runs the engine collects no event, so the fork's is lost for certain."""
+
+        def hit(self, hit):
+            caller = hit.read(hit.registers.rsi, 6)
+            hit.emit(0, "outbound", caller)
+            if caller == b"helper":
+                parent = psutil.Process(hit.pid).parent()
+                fifo.write_bytes(b"")
+                await_state(parent.pid, psutil.STATUS_TRACING_STOP)
+                parent.kill()
+                await_state(parent.pid, psutil.STATUS_ZOMBIE)
+
+    result = trace(
+        [program, fifo, *depth], probing(program, "candidate", four_bytes="unknown"), lambda _: Killing()
+    )
+    assert result.of(Diagnostic) == []
+    assert result.streams() == [(b"helper", b""), (b"orphan", b"")]
+    assert sorted(exited.returncode for exited in result.of(Exited)) == [-9, 0, 0] + [0] * len(depth)
+    helper, orphan = result.of(Forked)[-2:]
+    assert orphan.parent_pid == helper.parent_pid
 
 
 @pytest.mark.parametrize("sized", [True, False])

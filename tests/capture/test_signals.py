@@ -7,9 +7,10 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
-from tests.capture.helpers import ENVIRONMENT, python, tracer
+from tests.capture.helpers import ENVIRONMENT, await_state, python, tracer
 
 # Prints each signal that it gets, until SIGUSR2.
 LISTENER = """
@@ -79,6 +80,21 @@ def test_a_signal_to_the_tracer_or_its_group_arrives_once(send):
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             send(process.pid, number)
             assert process.stdout.readline() == f"{number.name}\n"
+        process.send_signal(signal.SIGUSR2)
+        assert (process.stdout.read(), process.wait()) == ("", 0)
+
+
+def test_a_group_signal_that_the_command_has_already_taken_is_not_repeated():
+    with running(tracer(python(LISTENER))) as process:
+        assert process.stdout.readline() == "ready\n"
+        [command] = psutil.Process(process.pid).children()
+        await_state(command.pid, psutil.STATUS_SLEEPING)
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        os.killpg(process.pid, signal.SIGHUP)
+        await_state(command.pid, psutil.STATUS_TRACING_STOP)
+        process.send_signal(signal.SIGCONT)
+        assert process.stdout.readline() == "SIGHUP\n"
         process.send_signal(signal.SIGUSR2)
         assert (process.stdout.read(), process.wait()) == ("", 0)
 

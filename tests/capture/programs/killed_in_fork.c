@@ -1,29 +1,27 @@
-/* Kills a process again and again while it forks, then waits for every orphan to close a pipe. */
+/* Forks when a FIFO is opened, so that a test can kill it inside fork. With a second argument it
+ * does so in a child. The orphan and a helper call probed code that they have inherited. */
 #include <assert.h>
-#include <signal.h>
-#include <sys/wait.h>
+#include <fcntl.h>
 #include <unistd.h>
 
-/* Probed, so an orphan runs patched code that it has inherited. */
+/* Too short for a jump: without its tracer's table, the breakpoint would kill the caller. */
 long four_bytes(void *, const char *, long);
 __asm__(".text\n.globl four_bytes\n.type four_bytes,@function\nfour_bytes: mov %rdx, %rax; ret\n.size four_bytes,4");
 
-int main(void) {
+int main(int count, char **words) {
     int ends[2];
     char byte;
     assert(pipe(ends) == 0);
-    for (int round = 0; round < 150; round++) {
-        pid_t forker = fork();
-        if (forker == 0) {
-            signal(SIGCHLD, SIG_IGN);
-            while (fork() != 0) continue;
-            four_bytes(ends, "x", 1);
-            _exit(0);
-        }
-        usleep(500 + 13 * round); /* so that the kill lands at every phase of a fork */
-        kill(forker, SIGKILL);
-        waitpid(forker, NULL, 0);
+    if (count > 2 && fork() != 0) {
+        close(ends[1]);
+        return read(ends[0], &byte, 1) != 0; /* until the whole family has ended */
     }
-    close(ends[1]);
-    return read(ends[0], &byte, 1) != 0;
+    assert(pipe(ends) == 0);
+    if (fork() == 0) {
+        assert(read(ends[0], &byte, 1) == 1);
+        return four_bytes(NULL, "helper", 6) != 6;
+    }
+    assert(write(ends[1], "", 1) == 1);
+    assert(open(words[1], O_RDONLY) >= 0);
+    return fork() != 0 || four_bytes(NULL, "orphan", 6) != 6;
 }

@@ -86,14 +86,15 @@ class Streams:
                 self._release(stream)
 
     def outbound(self, record: Record) -> None:
-        stream = self._stream(record)
-        if stream and stream.session:
-            if stream.session.sent and record.data.startswith(_HTTP2_PREFACE):
-                stream = self._renew(stream, record)
-            assert stream.session
+        if not (stream := self._stream(record)):
+            return
+        if stream.session and stream.session.sent and record.data.startswith(_HTTP2_PREFACE):
+            stream = self._renew(stream, record)
+        if stream.session:
             self._pairing.plaintext_sent(stream.session, record.thread, len(record.data))
-        if stream:
-            self._data(stream, record, "outbound")
+        # Dated by its start, so that it is older than any reply that was held for it.
+        record.time_ns = stream.writes.get(record.thread, record).time_ns
+        self._data(stream, record, "outbound")
 
     def inbound(self, record: Record) -> None:
         if not (stream := self._stream(record)):
@@ -162,9 +163,8 @@ class Streams:
         """Another connection has the address of one whose end was not seen."""
         new = self._begin(record)
         new.writes, old.writes = old.writes, {}
-        assert old.session
-        assert new.session
-        self._pairing.hand_over(old.session, new.session)
+        if old.session and new.session:
+            self._pairing.hand_over(old.session, new.session)
         self._close(old, record.time_ns)
         return new
 

@@ -80,6 +80,7 @@ typedef struct {
     uint64_t scratch;     /* a page of the child's for injected calls, or 0 */
     bool hidden;          /* not dumpable: /proc and process_vm_readv are closed to us */
     int memory;           /* /proc/PID/mem, held only while hidden; else -1 */
+    bool had_threads;
     bool had_sockets;     /* at its death */
     LIST(Site) sites;
     LIST(Layer) layers;
@@ -130,6 +131,7 @@ int64_t monotonic_ms(void);
 pid_t wait_next(int *status);
 bool wait_for(pid_t tid, int *status);
 void wait_defer(pid_t tid, int status);
+bool wait_is_dead(pid_t tid);
 bool wait_is_ours(pid_t tid);
 
 /* tasks.c */

@@ -25,7 +25,7 @@ void tasks_each(void (*visit)(Task *, void *), void *context) {
 static Task *task_new(pid_t tid, Process *process) {
     Task *task = resize(NULL, sizeof *task);
     *task = (Task){.tid = tid, .process = process, .next = buckets[tid % BUCKETS]};
-    process->tasks++;
+    process->had_threads |= process->tasks++ > 0;
     return buckets[tid % BUCKETS] = task;
 }
 
@@ -73,11 +73,16 @@ Task *task_root(pid_t pid) {
     return task;
 }
 
-typedef struct { uint64_t start_stack; Process *found; } Search;
+/* For a process with the orphan's code. One that has died is its parent; a live one only a relative. */
+typedef struct { uint64_t start_stack; Process *dead, *alive; } Search;
 
-static void match_stack(Task *task, void *context) {
+static bool is_kin(const Process *process, const Search *search) {
+    return search->start_stack ? process->start_stack == search->start_stack : process->hidden;
+}
+
+static void match_task(Task *task, void *context) {
     Search *search = context;
-    if (task->process->start_stack == search->start_stack) search->found = task->process;
+    if (is_kin(task->process, search)) *(wait_is_dead(task->tid) ? &search->dead : &search->alive) = task->process;
 }
 
 /* The process that made `tid`, when the new task's stop arrives before the parent's event, or without it. */
@@ -96,12 +101,10 @@ static Process *find_parent(pid_t tid) {
     if (field) search.start_stack = strtoull(field, NULL, 10); /* 0 when the process is hidden */
     if (known && (!search.start_stack || known->process->start_stack == search.start_stack)) return known->process;
 
-    tasks_each(match_stack, &search);
-    for (size_t age = 1; !search.found && age <= MIN(deaths, (size_t)GHOSTS); age++) {
-        Process *ghost = ghosts[(deaths - age) % GHOSTS];
-        if (search.start_stack ? ghost->start_stack == search.start_stack : ghost->hidden) search.found = ghost;
-    }
-    return search.found ? search.found : known ? known->process : NULL;
+    tasks_each(match_task, &search);
+    for (size_t age = 1; !search.dead && age <= MIN(deaths, (size_t)GHOSTS); age++)
+        if (is_kin(ghosts[(deaths - age) % GHOSTS], &search)) search.dead = ghosts[(deaths - age) % GHOSTS];
+    return search.dead ? search.dead : search.alive ? search.alive : known ? known->process : NULL;
 }
 
 /* Enters a new thread or process at the first news of it. It is never held for its parent's event,
@@ -132,6 +135,8 @@ void process_exited(Process *process, int status) {
     int returncode = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
     emit((Record){.kind = RECORD_EXITED, .pid = process->pid, .value = returncode}, NULL, 0);
 
+    /* Only a signal, or another thread's exit, can end a process inside fork. */
+    if (!WIFSIGNALED(status) && !process->had_threads) return;
     Process **slot = &ghosts[deaths++ % GHOSTS];
     process_release(*slot);
     (*slot = process)->tasks++;

@@ -37,6 +37,13 @@ bool wait_for(pid_t tid, int *status) {
     }
 }
 
+/* Whether a task in the table has died, and the loop has yet to hear of it. */
+bool wait_is_dead(pid_t tid) {
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | WNOWAIT | WAIT_FLAGS)) return true;
+    return info.si_pid && info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED;
+}
+
 /* Whether `tid` is a tracee whose death has not been collected. */
 bool wait_is_ours(pid_t tid) {
     siginfo_t info;

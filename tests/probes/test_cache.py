@@ -1,4 +1,5 @@
 import os
+import pwd
 import random
 import subprocess
 import sys
@@ -64,6 +65,14 @@ def test_a_damaged_entry_is_replaced(library, plan_cache, damage):
 
 def test_an_unwritable_cache_is_no_error(library, plan_cache):
     plan_cache.write_text("a file where the folder should be")
+    assert "SSL_read" in offsets(library)
+
+
+def test_a_user_with_no_home_needs_no_cache(library, monkeypatch):
+    for name in ("TRACERIG_CACHE", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.chdir(library.parent)
     assert "SSL_read" in offsets(library)
 
 

@@ -17,6 +17,8 @@ Plans = tuple[Plan, ...]
 
 # A smaller file with no TLS is searched in about the time that an entry takes to write.
 _WORTH_STORING = 1 << 20
+# RuntimeError is for a user with no home folder.
+_NO_CACHE = (OSError, RuntimeError)
 
 _known: dict[str, Plans] = {}
 
@@ -99,18 +101,18 @@ def _load(identity: str) -> Plans | None:
         sealed = _entry(identity).read_bytes()
         body = sealed.partition(b"\n")[2]
         return msgspec.json.decode(body, type=Plans) if sealed == _seal(body) else None
-    except (OSError, msgspec.DecodeError):
+    except (*_NO_CACHE, msgspec.DecodeError):
         return None
 
 
 def _store(identity: str, plans: Plans) -> None:
-    entry = _entry(identity)
-    partial = entry.with_suffix(f".{os.urandom(4).hex()}")
-    try:
+    # Without a cache the next run only takes longer to start.
+    with contextlib.suppress(*_NO_CACHE):
+        entry = _entry(identity)
         entry.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(_seal(msgspec.json.encode(plans)))
-        partial.replace(entry)
-    except OSError:
-        # Without a cache the next run only takes longer to start.
-        with contextlib.suppress(OSError):
-            partial.unlink()
+        partial = entry.with_suffix(f".{os.urandom(4).hex()}")
+        try:
+            partial.write_bytes(_seal(msgspec.json.encode(plans)))
+            partial.replace(entry)
+        finally:
+            partial.unlink(missing_ok=True)

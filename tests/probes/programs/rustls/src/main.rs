@@ -49,6 +49,10 @@ impl Write for Socket {
     }
 }
 
+#[allow(
+    deprecated,
+    reason = "ring builds in seconds, and its ciphers are what is probed"
+)]
 fn connect(port: u16, roots: &RootCertStore, suite: CipherSuite) -> Outcome<Stream> {
     let mut provider: CryptoProvider = ring::default_provider();
     provider.cipher_suites.retain(|each| each.suite() == suite);

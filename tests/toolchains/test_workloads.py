@@ -135,7 +135,7 @@ def test_the_grandchild_is_neither_the_command_nor_its_child(run):
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_a_case_names_only_recipes_and_scripts_that_exist(folder):
     case = load_case(folder)
-    assert set(case.builds) <= set(recipes([folder]))
+    assert {name for run in case.runs for name in run.builds} <= set(recipes([folder]))
     assert "\n" not in case.description
     for word in (word for run in case.runs for word in (*run.command, *run.companion)):
         if template.names(word) == {"workloads"}:

@@ -65,12 +65,12 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
         def install(job: Job) -> None:
             (job.folder / "package.json").write_text('{"private": true}\n')
             job.run([npm, "install", *_QUIET, "--ignore-scripts", spec], env=_npm_environment(node, cache))
-            # Install scripts may start the agent, so they get what it gets: no network, no real HOME.
+            # The install script may start the agent, so it gets what that gets: no network, no real HOME.
+            # Those of dependencies are left out. They compile optional addons, and download to do it.
             home = job.folder / "home"
             with Network() as network:
-                job.run(
-                    [npm, "rebuild", *_QUIET], env=clean_environment(home, node.bin_dirs), network=network
-                )
+                env = clean_environment(home, node.bin_dirs)
+                job.run([npm, "rebuild", *_QUIET, self.package], env=env, network=network)
             shutil.rmtree(home)
             if not (job.folder / launcher).exists():
                 raise job.failure(f"{spec} has no {launcher}.")

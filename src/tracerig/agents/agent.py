@@ -44,7 +44,7 @@ class Agent:
     ) -> Self:
         """A CLI that knows only `endpoint` and `home`, where its settings are written."""
         offline = vendor.offline(endpoint)
-        env = clean_environment(home.absolute(), bin_dirs) | offline.env
+        env = clean_environment(home.absolute(), bin_dirs) | vendor.trust | offline.env
         for name, text in offline.files.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(text)

@@ -11,7 +11,7 @@ MAX_LINE_BYTES = 64 << 20
 
 
 class Lines:
-    """Splits at LF alone: U+0085 and U+2028 may stand raw in a JSON string. An endless line comes in pieces."""
+    """Splits at LF alone: a JSON string may hold a raw U+0085 or U+2028. An endless line comes in pieces."""
 
     def __init__(self) -> None:
         self._unfinished = bytearray()

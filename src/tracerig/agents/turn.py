@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent import futures
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +18,7 @@ from tracerig.agents.vendors import Event
 from tracerig.errors import InputError
 from tracerig.process import Tree
 
-__all__ = ["Outcome", "Turn"]
+__all__ = ["Outcome", "Turn", "first_to_end"]
 
 TURN_SECONDS = 120.0
 # Codex may take five seconds over its analytics after its last event.
@@ -55,7 +55,7 @@ class Turn:
         self._events: list[Event] = []
         self._stderr = bytearray()
         self._ended = self._stopped = False
-        self._outcome: Future[Outcome] = Future()
+        self._outcome: futures.Future[Outcome] = futures.Future()
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._tree = Tree(
             agent.argv(prompt, resume),
@@ -158,3 +158,8 @@ class Turn:
                 self._ended, self._deadline = True, time.monotonic() + self._linger
             if self._on_event:
                 self._on_event(event)
+
+
+def first_to_end(turns: Iterable[Turn]) -> Turn:
+    by_outcome = {turn._outcome: turn for turn in turns}
+    return by_outcome[next(futures.as_completed(by_outcome))]

@@ -26,6 +26,7 @@ COMMANDS = {
     "show": "print a trace",
     "view": "write a trace as a web page",
     "export": "write a trace as OTLP or as evidence",
+    "canary": "prove that a vendor's CLI keeps its headless contract",
 }
 
 

@@ -4,12 +4,12 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
 Kind = Literal[
-    "session",  # id: the vendor's own id, which resumes it
+    "session",  # id: the vendor's own id, which resumes it; text: its working directory, if it tells
     "turn_start",
     "text",  # text: one whole message of the assistant
     "tool_call",  # id, name; text: the arguments
@@ -56,6 +56,8 @@ class Vendor(ABC):
     reports: frozenset[Kind] = frozenset({"turn_end"})
     # Whether its `text` events are pieces of one message.
     streams_text = False
+    # The variables that let it work unasked in a folder that it has not seen before.
+    trust: ClassVar[dict[str, str]] = {}
 
     @abstractmethod
     def arguments(self, prompt: str, resume: str | None, extra: Sequence[str]) -> list[str]:

@@ -26,7 +26,7 @@ class Claude(Vendor):
     def events(self, record: Record) -> Iterator[Event]:
         match record["type"], record.get("subtype"):
             case "system", "init":
-                yield Event("session", id=record["session_id"])
+                yield Event("session", record.get("cwd", ""), id=record["session_id"])
             case "system", "api_retry":
                 yield complaint(record.get("error"), record.get("error_status"))
             case "rate_limit_event", _:

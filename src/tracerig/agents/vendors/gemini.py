@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text
 
@@ -17,6 +18,7 @@ _SETTINGS = {
 class Gemini(Vendor):
     name = "gemini"
     streams_text = True
+    trust: ClassVar[dict[str, str]] = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
 
     def arguments(self, prompt: str, resume: str | None, extra: Sequence[str]) -> list[str]:
         session = [f"--resume={resume}"] if resume else []
@@ -26,7 +28,6 @@ class Gemini(Vendor):
         return Offline(
             {
                 "GEMINI_API_KEY": endpoint.api_key,
-                "GEMINI_CLI_TRUST_WORKSPACE": "true",
                 "GOOGLE_GEMINI_BASE_URL": endpoint.base_url,
                 "NODE_EXTRA_CA_CERTS": str(endpoint.ca_file),
             },

@@ -1,0 +1,28 @@
+"""A vendor's canary, offline, as a case."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from tracerig.agents.canary import Options, run_scenarios
+from tracerig.agents.vendors import find_vendor
+from tracerig.model.result import Check
+from tracerig.suite.drivers import Context
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    vendor: str
+    # For the CLI.
+    args: tuple[str, ...] = ()
+
+
+def builds(settings: Settings) -> list[str]:
+    return [find_vendor(settings.vendor).name]
+
+
+def drive(settings: Settings, context: Context) -> Iterable[Check]:
+    options = Options(settings.vendor, args=settings.args, seed=context.seed, on_progress=context.progress)
+    report = run_scenarios(options, context.artifacts[settings.vendor], context.folder)
+    for note in report.notes:
+        context.progress(note)
+    return [finding.as_check() for finding in report.findings]

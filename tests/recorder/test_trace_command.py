@@ -165,8 +165,8 @@ def test_streams_and_status_pass_through(trace):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGPIPE])
 def test_it_dies_by_the_signal_that_the_command_died_by(trace, path, number):
-    script = f"import os, signal; {number} == 9 or signal.signal({number}, signal.SIG_DFL); os.kill(os.getpid(), {number})"
-    assert trace(sys.executable, "-Sc", script).returncode == -number
+    script = f"kill -{number} $$"
+    assert trace("env", "--default-signal", "sh", "-c", script).returncode == -number
     with open_trace(path) as recorded:
         assert (recorded.state, recorded.run.returncode) == ("finished", -number)
 

@@ -143,3 +143,12 @@ def test_the_default_name_replaces_only_an_earlier_page(trace, capsys):
     assert main(["view", str(trace)]) == 2
     assert "-o" in capsys.readouterr().err
     assert trace.with_suffix(".html").read_text() == "mine"
+
+
+def test_a_page_that_was_cut_short_says_so(browser, trace):
+    assert main(["view", str(trace)]) == 0
+    html = trace.with_suffix(".html")
+    html.write_bytes(html.read_bytes()[:-100])
+    with browser.new_page() as page:
+        page.goto(html.as_uri())
+        expect(page.locator("#detail")).to_contain_text("cut short")

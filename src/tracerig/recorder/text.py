@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 
@@ -32,6 +33,8 @@ def count_of(tally: Counter[str]) -> str:
 def title(action: Action) -> str:
     """A few words that tell an action from others of its kind, and hold nothing that was said."""
     match detail := action.detail:
+        case Exec(argv=[program, *_]) if program:  # one executable can serve under several names
+            return os.path.basename(program)
         case Exec() | Invocation():
             return os.path.basename(detail.executable)
         case HttpMessage(direction="outbound"):
@@ -40,6 +43,14 @@ def title(action: Action) -> str:
             return str(detail.status or "?")
         case _:
             return detail.model or ""
+
+
+def command_line(argv: Iterable[str]) -> str:
+    """As bash would take it. `shlex.join` alone turns each quote inside a script into five characters."""
+    return " ".join(
+        "$'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'" if "'" in word else shlex.quote(word)
+        for word in argv
+    )
 
 
 def ending(returncode: int) -> str:

@@ -1,12 +1,11 @@
 """A trace as lines for a person. They hold captured text as it is: a terminal needs `harmless`."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
 from tracerig.recorder.store.reader import Trace
 from tracerig.recorder.store.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
-from tracerig.recorder.text import count_of, ending, tally_of, title
+from tracerig.recorder.text import command_line, count_of, ending, tally_of, title
 
 _WIDTH = 160
 _INDENT = "  "
@@ -19,7 +18,7 @@ def outline(trace: Trace, *, full: bool) -> Iterator[str]:
     width = None if full else _WIDTH
     yield f"{run.name}: {count_of(tally_of(trace.calls()))}, health {trace.health}"
     state = trace.state if run.returncode is None else ending(run.returncode)
-    yield f"{_shorten(shlex.join(run.command), width)}  [{state}, {_seconds(trace.end_ns - run.start_ns)}]"
+    yield f"{_shorten(command_line(run.command), width)}  [{state}, {_seconds(trace.end_ns - run.start_ns)}]"
     for diagnostic in trace.diagnostics:
         yield f"{'!' if diagnostic.degrades else '-'} {diagnostic}"
     yield ""
@@ -44,7 +43,7 @@ def _lines(trace: Trace, action: Action, width: int | None) -> Iterator[str]:
             yield f"{title(action)}  [pid {action.pid}]"
         case Exec():
             end = "" if detail.returncode is None else f", {ending(detail.returncode)}"
-            yield f"{_shorten(shlex.join(detail.argv), width)}  [pid {action.pid}{end}]"
+            yield f"{_shorten(command_line(detail.argv), width)}  [pid {action.pid}{end}]"
         case HttpMessage():
             facts = filter(None, (detail.authority, f"{detail.body_size} bytes", detail.problem))
             yield f"{_shorten(title(action), width)}  [{', '.join(facts)}]"
@@ -59,7 +58,9 @@ def _call_lines(trace: Trace, call: Call, width: int | None) -> Iterator[str]:
     if call.end_ns:
         facts.append(_seconds(call.end_ns - call.start_ns))
     yield f"{call.model or '?'}  {'prewarm' if call.prewarm else call.status}  [{', '.join(facts)}]"
-    said = [(message.role, message.text) for message in trace.request(call).messages[-1 if width else 0 :]]
+    said = [(message.role, message.text) for message in trace.request(call).messages]
+    if width:  # only what is new in this call
+        said = [(role, text) for role, text in said if role not in ("system", "developer")][-1:]
     said += [("reasoning", call.reasoning), ("reply", call.text)]
     said += [("tool call", f"{tool.name} {tool.arguments}") for tool in call.tool_calls]
     for label, text in [*said, ("problem", call.reason)]:

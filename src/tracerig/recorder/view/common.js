@@ -35,12 +35,18 @@ function duration(ms) {
 const bundles = new Map();
 
 async function fromShelf([bundle, position]) {
-  if (!bundles.has(bundle)) {
-    const packed = bytesOf(atob(byId(`bundle-${bundle}`).textContent));
-    const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-    bundles.set(bundle, new Response(unpacked).json());
-  }
+  if (!bundles.has(bundle)) bundles.set(bundle, unpack(`bundle-${bundle}`));
   return (await bundles.get(bundle))[position];
+}
+
+async function unpack(id) {
+  // The browser may not have read this far yet. An element is whole once something follows it.
+  while (!byId(id)?.nextSibling) {
+    if (document.readyState !== "loading") throw new Error("This page is cut short. Write it again.");
+    await new Promise((resume) => setTimeout(resume, 30));
+  }
+  const packed = new Blob([bytesOf(atob(byId(id).textContent))]);
+  return new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
 function bytesOf(characters) {

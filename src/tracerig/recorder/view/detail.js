@@ -1,7 +1,9 @@
 // The pane that tells all about the selected action.
 
 const FIRST_CHARACTERS = 4000;
-const RECENT_MESSAGES = 4;
+// Little enough of the request to leave the reply in view.
+const MESSAGE_CHARACTERS = 240;
+const RECENT_MESSAGES = 3;
 const CUT = "The page holds only the start of this. `tracerig export --format evidence` has all of it.";
 
 // Kept from one call to the next, so that calls can be compared by stepping through them.
@@ -18,7 +20,7 @@ async function describe(selected) {
     badge(action.status),
   );
   if (isCall(action)) return [heading, ...(await describeCall(action, detail))];
-  const common = [["Process", action.pid], ["Starts at", duration(action.start)], ["Takes", duration(action.duration)]];
+  const common = [["Process", action.pid], ["Starts at", duration(action.start)], ["Duration", duration(action.duration)]];
   if (action.kind === "http.message") return [heading, facts(common), ...describeHttp(detail)];
   const rest = facts([...common, ["Executable", detail.executable], ["Ended with", detail.ending]]);
   if (action.kind === "process.exec") return [heading, rest, block("Command", detail.command)];
@@ -52,7 +54,7 @@ async function describeCall(action, detail) {
       ["Tokens in", number(call.usage.input_tokens)],
       ["Tokens out", number(call.usage.output_tokens)],
       ["First chunk", duration(action.wait)],
-      ["Takes", duration(action.duration)],
+      ["Duration", duration(action.duration)],
     ]),
     warning(call.reason),
     ...tabs({
@@ -66,7 +68,8 @@ async function describeCall(action, detail) {
 }
 
 function conversation(messages, call) {
-  const said = ({ role, text }) => block(role, text || "(no text: see the request body)", "prose");
+  const said = ({ role, text }) =>
+    block(role, text || "(no text: see the request body)", "prose", MESSAGE_CHARACTERS);
   const earlier = messages.slice(0, -RECENT_MESSAGES);
   const folded = element("details", {}, element("summary", {}, `Earlier messages (${number(earlier.length)})`));
   folded.addEventListener("toggle", () => earlier.forEach((each) => folded.append(said(each))), { once: true });
@@ -126,10 +129,11 @@ function hexDump(bytes) {
 }
 
 // Laying out megabytes of text takes seconds, so it waits to be asked for.
-function block(label, text, style = "") {
-  const body = element("pre", {}, text.slice(0, FIRST_CHARACTERS));
+function block(label, text, style = "", limit = FIRST_CHARACTERS) {
+  const long = text.length > 1.5 * limit;
+  const body = element("pre", {}, long ? `${text.slice(0, limit)}…` : text);
   const node = element("div", { class: `block ${style}` }, label && element("h3", {}, label), body);
-  if (text.length > FIRST_CHARACTERS) {
+  if (long) {
     const more = element("button", {}, `Show all ${number(text.length)} characters`);
     more.addEventListener("click", () => {
       body.textContent = text;

@@ -7,7 +7,7 @@ byId("health").append(badge(trace.health === "clean" ? "success" : "incomplete",
 byId("totals").append(
   ...cells([
     ...totals(trace.actions),
-    ["Takes", duration(trace.duration)],
+    ["Duration", duration(trace.duration)],
     ["Ending", trace.ending],
     ["Started", new Date(trace.started).toLocaleString()],
   ]),
@@ -18,9 +18,11 @@ for (const { text, degrades } of trace.diagnostics) {
 }
 
 const tree = new Tree(trace, async (action) => {
-  const parts = await describe(action);
+  byId("detail").setAttribute("aria-busy", true);
+  const parts = await describe(action).catch((error) => [warning(error.message)]);
   if (action !== tree.selected) return; // the selection moved on while this one was unpacked
   byId("detail").replaceChildren(...parts.filter(Boolean));
+  byId("detail").setAttribute("aria-busy", false);
   byId("detail").scrollTop = 0;
 });
 

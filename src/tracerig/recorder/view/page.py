@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-import shlex
+import tempfile
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -13,14 +13,14 @@ import msgspec
 from tracerig.model.evidence import Direction
 from tracerig.recorder.store.reader import Trace
 from tracerig.recorder.store.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
-from tracerig.recorder.text import ending, title
+from tracerig.recorder.text import command_line, ending, title
 from tracerig.recorder.view.shelf import Shelf
 
 _SCRIPTS = ("common.js", "tree.js", "detail.js", "main.js")
 _GENERATOR = b'<meta name="generator" content="tracerig view">'
 _PREVIEW = 120
 # Each call's request body, bytes written and bytes read share this, so the page stays one that opens.
-_BULK_BYTES = 96 << 20
+_BULK_BYTES = 48 << 20
 _SMALLEST_SHARE, _LARGEST_SHARE = 1 << 10, 4 << 20
 
 
@@ -36,25 +36,31 @@ def render(trace: Trace) -> Iterator[bytes]:
     yield b'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n%s\n' % _GENERATOR
     yield b'<meta http-equiv="Content-Security-Policy" content="%s">\n<style>%s</style>\n' % (policy, style)
     yield _asset("page.html")
+    # The bulk goes last, so that the page can be used while the browser is still reading it.
+    with tempfile.TemporaryFile() as bundles:
+        index = _index(trace, Shelf(bundles))
+        yield b'<script type="application/json" id="index">%s</script>\n' % index
+        yield b"<script>%s</script>\n" % script
+        bundles.seek(0)
+        yield from bundles
+
+
+def _index(trace: Trace, shelf: Shelf) -> bytes:
     calls = sum(1 for _ in trace.actions("llm.call"))
     share = min(max(_BULK_BYTES // (3 * calls + 1), _SMALLEST_SHARE), _LARGEST_SHARE)
-    shelf = Shelf()
-    entries = []
-    for action in trace.actions():
-        entries.append(msgspec.Raw(msgspec.json.encode(_entry(trace, action, shelf, share))))
-        if shelf.is_full:
-            yield shelf.pack()
-    yield shelf.pack()
+    entries = [
+        msgspec.Raw(msgspec.json.encode(_entry(trace, each, shelf, share))) for each in trace.actions()
+    ]
+    shelf.flush()
     # With no `<` in it, nothing in the JSON can end its element or open a comment.
-    index = msgspec.json.encode(_summary(trace) | {"actions": entries}).replace(b"<", b"\\u003c")
-    yield b'<script type="application/json" id="index">%s</script>\n<script>%s</script>\n' % (index, script)
+    return msgspec.json.encode(_summary(trace) | {"actions": entries}).replace(b"<", b"\\u003c")
 
 
 def _summary(trace: Trace) -> dict[str, Any]:
     run = trace.run
     return {
         "name": run.name,
-        "command": shlex.join(run.command),
+        "command": command_line(run.command),
         "started": run.start_ns // 10**6,
         "duration": _milliseconds(trace.end_ns - run.start_ns),
         "ending": trace.state if run.returncode is None else ending(run.returncode),
@@ -65,7 +71,7 @@ def _summary(trace: Trace) -> dict[str, Any]:
 
 def _entry(trace: Trace, action: Action, shelf: Shelf, share: int) -> dict[str, Any]:
     """A row of the tree. Times are milliseconds into the run."""
-    entry = {
+    entry: dict[str, Any] = {
         "id": action.id,
         "parent": action.parent,
         "kind": action.kind,
@@ -77,9 +83,9 @@ def _entry(trace: Trace, action: Action, shelf: Shelf, share: int) -> dict[str, 
     }
     match detail := action.detail:
         case Exec():
-            entry["note"] = shlex.join(detail.argv[1:])[:_PREVIEW]
+            entry["note"] = command_line(detail.argv[1:])[:_PREVIEW]
             end = None if detail.returncode is None else ending(detail.returncode)
-            program = {"executable": detail.executable, "command": shlex.join(detail.argv), "ending": end}
+            program = {"executable": detail.executable, "command": command_line(detail.argv), "ending": end}
             entry["place"] = shelf.put(program)
         case Invocation() | HttpMessage():
             entry["place"] = shelf.put(detail)

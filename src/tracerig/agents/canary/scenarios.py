@@ -73,10 +73,12 @@ def _parallel(trial: Trial) -> None:
 
 def _stop(trial: Trial) -> None:
     turn = trial.start(trial.session(), _LONG_TASK)
-    if in_flight := trial.wait_until_in_flight(turn):
-        turn.stop()
-    outcome = trial.record(turn, judge=not in_flight)
-    trial.require(outcome.stopped, "not-in-flight")
+    in_flight = trial.wait_until_in_flight(turn)
+    turn.stop()
+    # If it came to an end by itself, its own problems say why.
+    stopped = turn.wait().stopped
+    trial.record(turn, judge=not stopped)
+    trial.require(in_flight and stopped, "not-in-flight")
 
 
 def _asking_for(marker: str) -> str:

@@ -157,7 +157,11 @@ class Trial:
             self.facts["forced_stop"] = "worked" if gone and not active else "failed"
         problems = tuple(dict.fromkeys(self._problems))
         # A child that did well, or that we stopped, has only chatter on its stderr.
-        complaints = [each.complaint for each in outcomes if each.problems and not each.stopped]
+        complaints = [
+            each.complaint
+            for each in outcomes
+            if each.count("error") or each.count("rate_limit") or (each.problems and not each.stopped)
+        ]
         return Finding(
             scenario=self._name,
             verdict="fail" if problems else "pass",

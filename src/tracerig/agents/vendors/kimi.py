@@ -1,8 +1,12 @@
 """Moonshot's Kimi Code CLI, from npm."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text, complaint
+
+# No field says that a tool failed. Its shell tool says so in words.
+_FAILED = re.compile(r"Command failed with exit code: \d+\.\Z")
 
 
 class Kimi(Vendor):
@@ -35,7 +39,8 @@ class Kimi(Vendor):
                     function = call["function"]
                     yield Event("tool_call", as_text(function["arguments"]), function["name"], call["id"])
             case "tool", _:
-                yield Event("tool_result", as_text(record["content"]), id=record["tool_call_id"])
+                output = as_text(record["content"])
+                yield Event("tool_result", output, id=record["tool_call_id"], ok=not _FAILED.search(output))
             case "meta", "turn.step.retrying":
                 yield complaint(record.get("error_message"), record.get("status_code"))
             case "meta", "session.resume_hint":

@@ -40,7 +40,8 @@ class Opencode(Vendor):
                 part, state = record["part"], record["part"]["state"]
                 output = as_text(state.get("output") or state.get("error"))
                 yield Event("tool_call", as_text(state["input"]), part["tool"], part["callID"])
-                yield Event("tool_result", output, id=part["callID"], ok=state["status"] == "completed")
+                ok = state["status"] == "completed" and not state.get("metadata", {}).get("exit")
+                yield Event("tool_result", output, id=part["callID"], ok=ok)
             case "step_finish":
                 yield Event("turn_end")
                 # After any other reason it may go on to another step.

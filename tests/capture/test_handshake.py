@@ -1,4 +1,4 @@
-"""Application data is told from a handshake by record headers, for flights that the test server never causes."""
+"""Telling application data from a handshake, for flights that the test server never causes."""
 
 import pytest
 

@@ -89,7 +89,7 @@ def test_a_probe_on_the_wrong_function_stores_nothing_and_breaks_nothing(standin
     result = trace([standin, "misjudged"], probing(standin, nine_arguments="inbound", no_function="outbound"))
     assert (result.returncode, result.streams()) == (0, [])
     assert [(each.code, each.degrades) for each in result.of(Diagnostic)] == [
-        ("not-probed", False),
+        ("not-probed", True),
         ("wrong-probe", True),
     ]
 

@@ -6,7 +6,8 @@
 
 /* Too short for a jump: without its tracer's table, the breakpoint would kill the caller. */
 long four_bytes(void *, const char *, long);
-__asm__(".text\n.globl four_bytes\n.type four_bytes,@function\nfour_bytes: mov %rdx, %rax; ret\n.size four_bytes,4");
+__asm__(".text\n.globl four_bytes\n.type four_bytes,@function\nfour_bytes: mov %rdx, %rax; ret\n.size "
+        "four_bytes,4");
 
 int main(int count, char **words) {
     int ends[2];

@@ -26,8 +26,10 @@ static void through_ring(int fd) {
     int ring = syscall(SYS_io_uring_setup, 1, &params);
     if (ring < 0) exit(UNSUPPORTED);
     char *queue = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
-    struct io_uring_sqe *entry = mmap(NULL, sizeof *entry, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
-    *entry = (struct io_uring_sqe){.opcode = IORING_OP_SEND, .fd = fd, .addr = (uintptr_t) "GET by ring\n", .len = 12};
+    struct io_uring_sqe *entry =
+        mmap(NULL, sizeof *entry, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
+    *entry = (struct io_uring_sqe){
+        .opcode = IORING_OP_SEND, .fd = fd, .addr = (uintptr_t)"GET by ring\n", .len = 12};
     *(unsigned *)(queue + params.sq_off.tail) = 1;
     assert(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
     char reply[4];
@@ -41,7 +43,8 @@ static long call32(long number, long first, long second, long third) {
 
 int main(int count, char **words) {
     assert(count == 3);
-    struct sockaddr_in *peer = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
+    struct sockaddr_in *peer =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
     *peer = (struct sockaddr_in){AF_INET, htons(atoi(words[2])), {htonl(INADDR_LOOPBACK)}};
     if (strcmp(words[1], "32-bit") == 0) {
         enum { SOCKET = 359, CONNECT = 362 };

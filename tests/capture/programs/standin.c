@@ -11,9 +11,10 @@
 #include <unistd.h>
 
 #define PROBED __attribute__((noinline, used))
-#define FUNCTION(name, body) \
-    long name(void *, const char *, long); \
-    __asm__(".text\n.globl " #name "\n.type " #name ",@function\n" #name ":\n" body "\n.size " #name ",.-" #name)
+#define FUNCTION(name, body)                                                                                 \
+    long name(void *, const char *, long);                                                                   \
+    __asm__(".text\n.globl " #name "\n.type " #name ",@function\n" #name ":\n" body "\n.size " #name         \
+            ",.-" #name)
 
 long counted = 1;
 FUNCTION(rip_relative, "mov counted(%rip), %rax; imul %rdx, %rax; ret");
@@ -25,8 +26,8 @@ FUNCTION(loop_at_start, "xor %eax, %eax; 1: inc %rax; cmp %rdx, %rax; jb 1b; ret
 FUNCTION(four_bytes, "mov %rdx, %rax; ret");
 FUNCTION(no_function, "ud2");
 
-static long (*const shapes[])(void *, const char *, long) = {rip_relative, wide_frame,    branch_first, tail_jump,
-                                                             call_first,   loop_at_start, four_bytes};
+static long (*const shapes[])(void *, const char *, long) = {
+    rip_relative, wide_frame, branch_first, tail_jump, call_first, loop_at_start, four_bytes};
 static char connection[8];
 static sem_t writing, replied;
 
@@ -86,7 +87,8 @@ int main(int count, char **words) {
 #define SCENE(name) (strcmp(words[1], name) == 0)
     pthread_t threads[8];
     if (SCENE("shapes")) {
-        for (int index = 0; index < 8; index++) pthread_create(&threads[index], NULL, call_every_shape, connection + index);
+        for (int index = 0; index < 8; index++)
+            pthread_create(&threads[index], NULL, call_every_shape, connection + index);
         for (int index = 0; index < 8; index++) pthread_join(threads[index], NULL);
     } else if (SCENE("nested")) {
         static const char same[] = "x";

@@ -53,7 +53,9 @@ def arm(tid: int, targets: Sequence[Target]) -> list[str]:
         try:
             patch.build(may_jump=not crowded)
         except CannotPatch as error:
-            complaints.append(f"{target.point.symbol}: {error}")
+            # A candidate is only a guess. If it mattered, its connection is left without plaintext.
+            if target.point.convention != "candidate":
+                complaints.append(f"{target.point.symbol}: {error}")
         else:
             patches.append(patch)
     # The stubs first: nothing may lead into them until they are there.

@@ -71,7 +71,7 @@ class Hooks:
         except CannotPatch as error:
             complaints = [str(error)]
         if complaints:
-            notify("not-probed", f"in {plans[0].path}, {'; '.join(complaints)}", degrades=False)
+            notify("not-probed", f"in {plans[0].path}, {'; '.join(complaints)}", degrades=True)
 
     def _is_tls_layer(self, tid: int, tag: int, methods: int) -> bool:
         """True for NSS's SSL layer, and for a library that brings its own PR_ functions and layers."""

@@ -6,7 +6,8 @@ into memory write it afterwards, and are paired by thread and by length.
 """
 
 from collections import deque
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracerig.recorder.capture.handshake import ClientRecords
 
@@ -17,8 +18,7 @@ _LARGEST_OVERHEAD = 256
 _MOST_WAITING = 4096
 
 
-@dataclass(eq=False)
-class TlsSocket:
+class TlsSocket(Struct, eq=False):
     pid: int
     owner: str
     port: int | None
@@ -30,8 +30,7 @@ class TlsSocket:
     closed: bool = False
 
 
-@dataclass(eq=False)
-class Session:
+class Session(Struct, eq=False):
     """The pairing's side of one TLS stream."""
 
     pid: int
@@ -50,8 +49,7 @@ class Session:
     unaccounted: bool = False
 
 
-@dataclass
-class _Process:
+class _Process(Struct):
     # The session of each thread or goroutine that is inside a probed write.
     writing: dict[int, Session] = field(default_factory=dict)
     # Sessions that have sent plaintext and have no socket, oldest first. One that has been closed

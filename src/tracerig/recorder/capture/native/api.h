@@ -24,7 +24,7 @@ typedef struct {
     uint32_t kind;
     uint32_t size;
     int32_t pid;
-    int32_t tag;     /* a site's tag; for a socket, -1 minus the syscall's number */
+    int32_t tag; /* a site's tag; for a socket, -1 minus the syscall's number */
     int64_t time_ns;
     uint64_t thread; /* the thread or goroutine */
     uint64_t object; /* a TLS object's address, or a socket's number */
@@ -74,7 +74,8 @@ typedef struct {
     /* Whether an NSPR methods table is that of a TLS layer. */
     _Bool (*is_tls_layer)(int tid, int32_t tag, uint64_t methods);
     /* At its entry, true asks for a second call when it has returned, with the same rsp. */
-    _Bool (*candidate)(int pid, int tid, uint64_t image, int32_t tag, _Bool returned, const Registers *registers);
+    _Bool (*candidate)(int pid, int tid, uint64_t image, int32_t tag, _Bool returned,
+                       const Registers *registers);
 } Hooks;
 
 typedef enum { LAUNCH_OK, LAUNCH_SYSTEM, LAUNCH_PTRACE, LAUNCH_SECCOMP, LAUNCH_EXEC } LaunchStage;

@@ -25,13 +25,17 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 /* A growing array. Appending may move the items; removing one moves the last into its place. */
-#define LIST(type) struct { type *items; size_t count; }
-#define APPEND(list, item) \
-    ((list).items = resize((list).items, ((list).count + 1) * sizeof *(list).items), \
+#define LIST(type)                                                                                           \
+    struct {                                                                                                 \
+        type *items;                                                                                         \
+        size_t count;                                                                                        \
+    }
+#define APPEND(list, item)                                                                                   \
+    ((list).items = resize((list).items, ((list).count + 1) * sizeof *(list).items),                         \
      (list).items[(list).count++] = (item))
 #define REMOVE(list, pointer) (*(pointer) = (list).items[--(list).count])
 #define CLEAR(list) (free((list).items), (list).items = NULL, (list).count = 0)
-#define EACH(type, name, list) \
+#define EACH(type, name, list)                                                                               \
     for (type *name = (list).items; name && name < (list).items + (list).count; name++)
 
 /* Out of memory ends the tracer, and the kernel then ends the tree. */
@@ -50,7 +54,7 @@ typedef struct {
     SocketState state;
     int port;
     int descriptors;
-    int calls;        /* in flight; the socket is freed when these and its descriptors are gone */
+    int calls; /* in flight; the socket is freed when these and its descriptors are gone */
     int tls_writes;
     bool wants_reads; /* its reads must be trapped although it has not shown what it carries */
     bool speaks_http; /* so bytes that look like a handshake are a body */
@@ -58,12 +62,21 @@ typedef struct {
     uint64_t sent, received;
 } Socket;
 
-typedef struct { int fd; Socket *socket; } Descriptor;
+typedef struct {
+    int fd;
+    Socket *socket;
+} Descriptor;
 
 /* Descriptors first..last are trapped by a filter: everything but reads, or everything. */
-typedef struct { unsigned first, last; bool reads; } Trap;
+typedef struct {
+    unsigned first, last;
+    bool reads;
+} Trap;
 
-typedef struct { uint64_t methods; bool is_tls; } Layer;
+typedef struct {
+    uint64_t methods;
+    bool is_tls;
+} Layer;
 
 /* A Read or Write of a *tls.Conn in flight. A goroutine's stack can move, so positions in it are
  * kept as distances from its top. */
@@ -81,22 +94,33 @@ typedef struct {
     bool hidden;          /* not dumpable: /proc and process_vm_readv are closed to us */
     int memory;           /* /proc/PID/mem, held only while hidden; else -1 */
     bool had_threads;
-    bool had_sockets;     /* at its death */
+    bool had_sockets; /* at its death */
     LIST(Site) sites;
     LIST(Layer) layers;
     LIST(GoCall) go_calls;
     LIST(Descriptor) descriptors;
-    LIST(Trap) traps;     /* filters outlive exec and cannot be removed */
+    LIST(Trap) traps; /* filters outlive exec and cannot be removed */
 } Process;
 
 typedef enum { SHAPE_BUFFER, SHAPE_VECTOR, SHAPE_MESSAGE, SHAPE_MESSAGES, SHAPE_OPAQUE } Shape;
 /* A syscall that moves bytes; `fd` and `flags` are argument positions, and flags 0 means none. */
-typedef struct { int number; bool writes; Shape shape; int fd, flags; } Transfer;
+typedef struct {
+    int number;
+    bool writes;
+    Shape shape;
+    int fd, flags;
+} Transfer;
 
-typedef struct { long number; uint64_t args[6]; } Syscall;
+typedef struct {
+    long number;
+    uint64_t args[6];
+} Syscall;
 
 /* What the last probed call on a thread reported, so that a probed caller does not repeat it. */
-typedef struct { uint64_t connection, ticket; SiteKind kind; } Reported;
+typedef struct {
+    uint64_t connection, ticket;
+    SiteKind kind;
+} Reported;
 
 typedef struct Task {
     pid_t tid;
@@ -104,9 +128,9 @@ typedef struct Task {
     bool started;
     bool awaits_exit; /* of `call` */
     Syscall call;
-    Socket *socket;   /* that `call` reads or writes */
+    Socket *socket; /* that `call` reads or writes */
     const Transfer *transfer;
-    int steps;        /* how many more of its syscalls to watch for a read that no filter traps */
+    int steps; /* how many more of its syscalls to watch for a read that no filter traps */
     Reported reported;
     struct Task *next;
 } Task;
@@ -145,7 +169,9 @@ void process_reset(Process *process);
 void process_exited(Process *process, int status);
 
 /* memory.c */
-typedef struct { uint64_t address, size; } Span;
+typedef struct {
+    uint64_t address, size;
+} Span;
 ssize_t proc_read(pid_t tid, const char *name, char *into, size_t size);
 size_t memory_read(Task *task, uint64_t address, void *into, size_t size);
 bool memory_write(Task *task, uint64_t address, const void *from, size_t size);
@@ -169,7 +195,10 @@ bool inject_finish(Task *task);
 
 /* filter.c */
 enum { FILTER_MAX = 256, I386_SOCKETCALL = 102, I386_CONNECT = 362 };
-typedef struct { struct sock_filter code[FILTER_MAX]; unsigned short length; } Filter;
+typedef struct {
+    struct sock_filter code[FILTER_MAX];
+    unsigned short length;
+} Filter;
 extern Trap reserved; /* where new sockets are moved; set by filter_base */
 void filter_base(Filter *filter);
 void filter_trap(Filter *filter, Trap trap);

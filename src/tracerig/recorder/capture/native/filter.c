@@ -17,7 +17,10 @@ enum { SOCKET_TYPE_MASK = 0xf };
 Trap reserved;
 
 /* Holds when the low half of that argument, masked, lies in first..last. */
-typedef struct { int argument; uint32_t mask, first, last; } Test;
+typedef struct {
+    int argument;
+    uint32_t mask, first, last;
+} Test;
 
 #define ANY UINT32_MAX
 #define EQUALS(argument, value) {argument, ANY, value, value}
@@ -28,7 +31,9 @@ static void put(Filter *filter, uint16_t code, uint32_t operand, size_t if_true,
     filter->code[filter->length++] = (struct sock_filter){code, (uint8_t)if_true, (uint8_t)if_false, operand};
 }
 
-static void load(Filter *filter, size_t offset) { put(filter, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0); }
+static void load(Filter *filter, size_t offset) {
+    put(filter, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0);
+}
 static void answer(Filter *filter, uint32_t action) { put(filter, BPF_RET | BPF_K, action, 0, 0); }
 
 /* Traps the call if every test holds. The call's number is loaded before a rule and after it. */
@@ -59,11 +64,15 @@ static void begin(Filter *filter) {
 
 /* Every call that uses, copies, replaces or closes one of these descriptors. */
 static void descriptor_rules(Filter *filter, Trap trap) {
-#define IN_TRAP(argument) {argument, ANY, trap.first, trap.last}
+#define IN_TRAP(argument)                                                                                    \
+    {                                                                                                        \
+        argument, ANY, trap.first, trap.last                                                                 \
+    }
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
         if (transfer->writes || trap.reads) RULE(filter, transfer->number, IN_TRAP(transfer->fd));
     static const int first_argument[] = {SYS_close, SYS_connect, SYS_dup, SYS_dup2, SYS_dup3};
-    for (size_t index = 0; index < COUNT(first_argument); index++) RULE(filter, first_argument[index], IN_TRAP(0));
+    for (size_t index = 0; index < COUNT(first_argument); index++)
+        RULE(filter, first_argument[index], IN_TRAP(0));
     RULE(filter, SYS_dup2, IN_TRAP(1));
     RULE(filter, SYS_dup3, IN_TRAP(1));
     RULE(filter, SYS_fcntl, IN_TRAP(0), EQUALS(1, F_DUPFD));

@@ -4,7 +4,9 @@
 #include "engine.h"
 
 /* The start of the runtime's `g`. */
-typedef struct { uint64_t low, high; } Stack;
+typedef struct {
+    uint64_t low, high;
+} Stack;
 
 /* A slot of that table, as stubs.py fills it: the goroutine claims it, and the connection comes last. */
 typedef struct {
@@ -20,7 +22,9 @@ static GoCall *find(Process *process, uint64_t goroutine, uint64_t depth) {
 }
 
 static GoCall *remember(Process *process, const Entry *entry, bool writes) {
-    GoCall call = {.goroutine = entry->goroutine, .depth = entry->stack.high - entry->rsp, .writes = writes,
+    GoCall call = {.goroutine = entry->goroutine,
+                   .depth = entry->stack.high - entry->rsp,
+                   .writes = writes,
                    .connection = entry->connection,
                    .on_stack = entry->buffer >= entry->stack.low && entry->buffer < entry->stack.high};
     call.buffer = call.on_stack ? entry->stack.high - entry->buffer : entry->buffer;
@@ -32,15 +36,23 @@ static GoCall *remember(Process *process, const Entry *entry, bool writes) {
 }
 
 static Record call_record(const Task *task, const Site *site, const GoCall *call, RecordKind kind) {
-    return (Record){
-        .kind = kind, .pid = task->process->pid, .tag = site->tag, .thread = call->goroutine, .object = call->connection};
+    return (Record){.kind = kind,
+                    .pid = task->process->pid,
+                    .tag = site->tag,
+                    .thread = call->goroutine,
+                    .object = call->connection};
 }
 
 static void on_call(Task *task, const Site *site, const Regs *regs, Stack stack) {
-    Entry entry = {.goroutine = regs->r14, .rsp = regs->rsp, .stack = stack, .buffer = regs->rbx, .connection = regs->rax};
+    Entry entry = {.goroutine = regs->r14,
+                   .rsp = regs->rsp,
+                   .stack = stack,
+                   .buffer = regs->rbx,
+                   .connection = regs->rax};
     GoCall *call = remember(task->process, &entry, site->kind == SITE_GO_WRITE);
     if (call->writes)
-        memory_preview(task, call_record(task, site, call, RECORD_WRITE_BEGIN), &(Span){regs->rbx, regs->rcx}, 1);
+        memory_preview(task, call_record(task, site, call, RECORD_WRITE_BEGIN), &(Span){regs->rbx, regs->rcx},
+                       1);
 }
 
 /* Another goroutine may be about to return the connection's last bytes. The last call out closes it. */

@@ -6,7 +6,9 @@
 
 enum { BARE_FILES = 1021, COMMAND_BYTES = QUEUE_BYTES / 4 };
 
-typedef struct { uint64_t device, inode, size, changed_s, changed_ns; } Identity;
+typedef struct {
+    uint64_t device, inode, size, changed_s, changed_ns;
+} Identity;
 
 /* Files known to have no probe points. Starting an ordinary program then never waits for Python. */
 static Identity bare[BARE_FILES];
@@ -19,7 +21,8 @@ static void load(Task *task, const char *path, uint64_t start, uint64_t length, 
         inject_reveal(task);
         if (stat(path, &file)) {
             if (errno != ENOENT && errno != ESRCH)
-                notice(task->process->pid, false, "not-probed its code could not be opened: %s", strerror(errno));
+                notice(task->process->pid, false, "not-probed its code could not be opened: %s",
+                       strerror(errno));
             return;
         }
     }

@@ -47,7 +47,8 @@ static bool run_to(Task *task, int wanted) {
 static bool borrow(Task *task) {
     if (loan.borrowed) return !loan.gone;
     uint64_t all = ~UINT64_C(0);
-    if (loan.kind == STOP_OTHER || ptrace(PTRACE_GETSIGMASK, task->tid, sizeof loan.mask, &loan.mask)) return false;
+    if (loan.kind == STOP_OTHER || ptrace(PTRACE_GETSIGMASK, task->tid, sizeof loan.mask, &loan.mask))
+        return false;
     if (loan.kind == STOP_EXEC && !run_to(task, PTRACE_SYSCALL_INFO_EXIT)) return false;
     if (ptrace(PTRACE_GETREGS, task->tid, 0, &loan.regs) || loan.regs.cs != 0x33) return false;
     loan.gadget = loan.regs.rip - SYSCALL_LENGTH;
@@ -60,7 +61,8 @@ static bool borrow(Task *task) {
     ptrace(PTRACE_SETSIGMASK, task->tid, sizeof all, &all);
     if (loan.kind != STOP_SECCOMP && loan.kind != STOP_ENTRY) return true;
     /* Call number -1 does nothing. The tracee's filters see it at an entry stop, so use a real one there. */
-    ptrace(PTRACE_POKEUSER, task->tid, offsetof(Regs, orig_rax), loan.kind == STOP_ENTRY ? (long)SYS_getpid : -1L);
+    ptrace(PTRACE_POKEUSER, task->tid, offsetof(Regs, orig_rax),
+           loan.kind == STOP_ENTRY ? (long)SYS_getpid : -1L);
     return run_to(task, PTRACE_SYSCALL_INFO_EXIT);
 }
 
@@ -88,7 +90,9 @@ static long map(Task *task, uint64_t address, size_t size, int protection) {
     return INJECT(task, SYS_mmap, address, size, (uint64_t)protection, flags, (uint64_t)-1, 0);
 }
 
-int64_t stopped_map(uint64_t address, size_t size, int protection) { return map(stopped, address, size, protection); }
+int64_t stopped_map(uint64_t address, size_t size, int protection) {
+    return map(stopped, address, size, protection);
+}
 
 /* A page for arguments, or 0. The stack will not do: below a goroutine's lies another's. */
 uint64_t inject_scratch(Task *task) {
@@ -101,7 +105,8 @@ uint64_t inject_scratch(Task *task) {
 
 /* Opens a hidden process's /proc files to the tracer until the end of this stop. */
 void inject_reveal(Task *task) {
-    if (task->process->hidden && !loan.revealed) loan.revealed = INJECT(task, SYS_prctl, PR_SET_DUMPABLE, 1) == 0;
+    if (task->process->hidden && !loan.revealed)
+        loan.revealed = INJECT(task, SYS_prctl, PR_SET_DUMPABLE, 1) == 0;
 }
 
 /* False if the thread died meanwhile, and must not be resumed. */
@@ -116,7 +121,8 @@ bool inject_finish(Task *task) {
         loan.regs.rax = loan.regs.orig_rax;
     }
     ptrace(PTRACE_SETREGS, task->tid, 0, &loan.regs);
-    if (reenters && !run_to(task, loan.kind == STOP_ENTRY ? PTRACE_SYSCALL_INFO_ENTRY : PTRACE_SYSCALL_INFO_SECCOMP))
+    if (reenters &&
+        !run_to(task, loan.kind == STOP_ENTRY ? PTRACE_SYSCALL_INFO_ENTRY : PTRACE_SYSCALL_INFO_SECCOMP))
         return false;
     ptrace(PTRACE_SETSIGMASK, task->tid, sizeof loan.mask, &loan.mask);
     if (loan.interrupted) ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);

@@ -6,8 +6,9 @@
 #include <sys/socket.h>
 
 /* A trapped call fails without a tracer, so the tree must die with this one: EXITKILL. */
-static const long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC |
-                            PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+static const long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACESECCOMP |
+                            PTRACE_O_TRACEEXEC | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                            PTRACE_O_TRACEVFORK;
 
 static _Noreturn void give_up(int channel, LaunchStage stage) {
     Launch failure = {.stage = stage, .error = errno};
@@ -38,7 +39,8 @@ static Launch await_exec(pid_t pid, int channel) {
             if (errno == EINTR) continue;
             return (Launch){.stage = LAUNCH_SYSTEM, .error = errno};
         }
-        if (!WIFSTOPPED(status) && recv(channel, &result, sizeof result, MSG_DONTWAIT) == sizeof result) return result;
+        if (!WIFSTOPPED(status) && recv(channel, &result, sizeof result, MSG_DONTWAIT) == sizeof result)
+            return result;
         if (!WIFSTOPPED(status) || status >> 16 == PTRACE_EVENT_EXEC) {
             wait_defer(pid, status);
             return result;

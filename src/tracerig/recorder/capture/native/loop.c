@@ -33,7 +33,8 @@ static void on_syscall(Task *task) {
     }
     inject_allow(trapped ? STOP_SECCOMP : STOP_ENTRY);
     if (!trapped) syscall_stepped(task);
-    else if (task->call.number == SYS_getpid) site_stub_stop(task, info.instruction_pointer, info.stack_pointer);
+    else if (task->call.number == SYS_getpid)
+        site_stub_stop(task, info.instruction_pointer, info.stack_pointer);
     else syscall_entered(task);
 }
 
@@ -157,4 +158,7 @@ void engine_abort(void) {
     signals_tick_soon();
 }
 
-void stopped_notice(bool degrades, const char *text) { notice(stopped->process->pid, degrades, "%s", text); }
+/* Whatever goes wrong with a process that has just been killed is no news. */
+void stopped_notice(bool degrades, const char *text) {
+    if (!memory_gone(stopped)) notice(stopped->process->pid, degrades, "%s", text);
+}

@@ -18,7 +18,8 @@ ssize_t proc_read(pid_t tid, const char *name, char *into, size_t size) {
     int fd = proc_open(tid, name, O_RDONLY);
     if (fd < 0) return -1;
     size_t total = 0;
-    for (ssize_t got; total < size - 1 && (got = read(fd, into + total, size - 1 - total)) > 0;) total += (size_t)got;
+    for (ssize_t got; total < size - 1 && (got = read(fd, into + total, size - 1 - total)) > 0;)
+        total += (size_t)got;
     into[total] = '\0';
     close(fd);
     return (ssize_t)total;
@@ -66,7 +67,8 @@ bool memory_gone(const Task *task) {
 }
 
 void memory_failed(Task *task) {
-    if (!memory_gone(task)) notice(task->process->pid, true, "memory-not-read its memory could not be read at a probe");
+    if (!memory_gone(task))
+        notice(task->process->pid, true, "memory-not-read its memory could not be read at a probe");
 }
 
 /* Only the file can write to code. */
@@ -121,7 +123,9 @@ void memory_preview(Task *task, Record record, const Span *spans, size_t count) 
     emit(record, chunk, memory_gather(task, spans, count, chunk, PREVIEW_BYTES));
 }
 
-size_t stopped_read(uint64_t address, char *into, size_t size) { return memory_read(stopped, address, into, size); }
+size_t stopped_read(uint64_t address, char *into, size_t size) {
+    return memory_read(stopped, address, into, size);
+}
 
 bool stopped_write(uint64_t address, const char *from, size_t size) {
     return memory_write(stopped, address, from, size);

@@ -46,7 +46,8 @@ void emit(Record record, const void *data, size_t size) {
     record.size = (uint32_t)MIN(size, QUEUE_BYTES / 2 - sizeof record);
     record.time_ns = clock_ns(CLOCK_REALTIME);
     pthread_mutex_lock(&lock);
-    while (!discarding && used + sizeof record + record.size > QUEUE_BYTES) pthread_cond_wait(&changed, &lock);
+    while (!discarding && used + sizeof record + record.size > QUEUE_BYTES)
+        pthread_cond_wait(&changed, &lock);
     if (!discarding) {
         bool was_empty = used == 0;
         memcpy(buffer + used, &record, sizeof record);

@@ -21,7 +21,11 @@ static atomic_bool ticked, stop_asked, end_asked;
 static int root_stop; /* the signal that has the root stopped, until the tracer has stopped too */
 
 /* The last delivery of each signal to the root that has not met its twin. */
-static struct { pid_t sender; bool relayed; int64_t time_ms; } last[NSIG];
+static struct {
+    pid_t sender;
+    bool relayed;
+    int64_t time_ms;
+} last[NSIG];
 
 static void on_tick(int signal) {
     (void)signal;
@@ -51,7 +55,8 @@ void signals_take(void) {
     ticked = stop_asked = end_asked = false;
     memset(last, 0, sizeof last);
     struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t index = 0; index < COUNT(forwarded); index++) sigaction(forwarded[index], &action, &before[index]);
+    for (size_t index = 0; index < COUNT(forwarded); index++)
+        sigaction(forwarded[index], &action, &before[index]);
     /* Without SA_RESTART: a tick is there to interrupt waitpid. */
     sigaction(TICK_SIGNAL, &(struct sigaction){.sa_handler = on_tick}, &tick_before);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
@@ -61,7 +66,8 @@ void signals_take(void) {
 }
 
 static void restore(void) {
-    for (size_t index = 0; index < COUNT(forwarded); index++) sigaction(forwarded[index], &before[index], NULL);
+    for (size_t index = 0; index < COUNT(forwarded); index++)
+        sigaction(forwarded[index], &before[index], NULL);
     sigaction(TICK_SIGNAL, &tick_before, NULL);
 }
 

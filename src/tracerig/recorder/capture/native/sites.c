@@ -5,7 +5,9 @@
 enum { RED_ZONE = 128, PR_MSG_PEEK = 2 };
 
 /* At the stack pointer when a stub stops: what its syscall needs or clobbers. */
-typedef struct { uint64_t rdi, rax, rcx, r11; } Saved;
+typedef struct {
+    uint64_t rdi, rax, rcx, r11;
+} Saved;
 
 /* Above that, when a wrapped function has returned. Tickets come from a counter that each
  * reporting return raises, so a call's two tickets enclose those of the calls inside it. */
@@ -22,8 +24,11 @@ static const Site *find(const Process *process, uint64_t address, bool breakpoin
 }
 
 static Record site_record(const Task *task, const Site *site, RecordKind kind, uint64_t connection) {
-    return (Record){
-        .kind = kind, .pid = task->process->pid, .tag = site->tag, .thread = (uint64_t)task->tid, .object = connection};
+    return (Record){.kind = kind,
+                    .pid = task->process->pid,
+                    .tag = site->tag,
+                    .thread = (uint64_t)task->tid,
+                    .object = connection};
 }
 
 /* Files, pipes and ciphertext pass NSPR's functions too. */
@@ -45,8 +50,10 @@ static uint64_t byte_count(Task *task, const Site *site, const Frame *frame) {
     if (result <= 0 || (site->flags_in_rcx && frame->rcx & PR_MSG_PEEK)) return 0;
     uint64_t count = (uint64_t)result;
     bool stored = site->count == COUNT_AT_RCX || site->count == COUNT_AT_R8;
-    if (stored && !FETCH(task, site->count == COUNT_AT_RCX ? frame->rcx : frame->r8, &count)) count = UINT64_MAX;
-    if (count <= (site->count == COUNT_INT ? (uint32_t)frame->rdx : frame->rdx) && count <= INT64_MAX) return count;
+    if (stored && !FETCH(task, site->count == COUNT_AT_RCX ? frame->rcx : frame->r8, &count))
+        count = UINT64_MAX;
+    if (count <= (site->count == COUNT_INT ? (uint32_t)frame->rdx : frame->rdx) && count <= INT64_MAX)
+        return count;
     /* A retried write reports what was first asked for, and GnuTLS lets the retry pass no buffer. */
     if (site->count == COUNT_SSIZE && !frame->rsi) return count;
     notice(task->process->pid, true, "wrong-probe a probed function does not behave as its plan says");
@@ -62,21 +69,22 @@ static void on_return(Task *task, const Site *site, uint64_t stack) {
     if (!carries_plaintext(task, site, frame.rdi)) return;
     bool writes = site->kind == SITE_WRITE_RETURN;
     const Reported *last = &task->reported;
-    bool repeats = last->kind == site->kind && last->connection == frame.rdi && last->ticket > frame.ticket_before &&
-                   last->ticket < frame.ticket_after;
+    bool repeats = last->kind == site->kind && last->connection == frame.rdi &&
+                   last->ticket > frame.ticket_before && last->ticket < frame.ticket_after;
     Span span = {frame.rsi, repeats ? 0 : byte_count(task, site, &frame)};
     if (span.size) {
         task->reported = (Reported){frame.rdi, frame.ticket_after, site->kind};
-        memory_emit(task, site_record(task, site, writes ? RECORD_OUTBOUND : RECORD_INBOUND, frame.rdi), &span, 1,
-                    span.size);
+        memory_emit(task, site_record(task, site, writes ? RECORD_OUTBOUND : RECORD_INBOUND, frame.rdi),
+                    &span, 1, span.size);
     }
     if (writes) emit(site_record(task, site, RECORD_WRITE_END, frame.rdi), NULL, 0);
 }
 
 static void on_candidate(Task *task, const Site *site, const Regs *regs) {
     bool returned = site->kind == SITE_CANDIDATE_RETURN;
-    Registers values = {regs->rax, regs->rbx, regs->rcx, regs->rdx, regs->rsi, regs->rdi, regs->rbp, regs->rsp, regs->r8,
-                        regs->r9,  regs->r10, regs->r11, regs->r12, regs->r13, regs->r14, regs->r15, site->function};
+    Registers values = {regs->rax, regs->rbx, regs->rcx, regs->rdx, regs->rsi,     regs->rdi,
+                        regs->rbp, regs->rsp, regs->r8,  regs->r9,  regs->r10,     regs->r11,
+                        regs->r12, regs->r13, regs->r14, regs->r15, site->function};
     if (returned) values.rsp += sizeof(Frame) - offsetof(Frame, ticket_after);
     if (hooks.candidate(task->process->pid, task->tid, task->process->image, site->tag, returned, &values))
         ptrace(PTRACE_POKEUSER, task->tid, offsetof(Regs, rip), site->wrapped);
@@ -118,7 +126,8 @@ bool site_breakpoint(Task *task) {
     Regs regs;
     siginfo_t info;
     if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) || info.si_code != SI_KERNEL) return false;
-    const Site *site = ptrace(PTRACE_GETREGS, task->tid, 0, &regs) ? NULL : find(task->process, regs.rip, true);
+    const Site *site =
+        ptrace(PTRACE_GETREGS, task->tid, 0, &regs) ? NULL : find(task->process, regs.rip, true);
     if (!site) return false;
     ptrace(PTRACE_POKEUSER, task->tid, offsetof(Regs, rip), site->resume);
     on_entry(task, site, &regs);

@@ -26,8 +26,11 @@ Socket *socket_new(void) {
 }
 
 Record socket_record(const Task *task, const Socket *socket, RecordKind kind) {
-    return (Record){.kind = kind, .pid = task->process->pid, .tag = -1 - (int32_t)task->call.number,
-                    .thread = (uint64_t)task->tid, .object = socket->number};
+    return (Record){.kind = kind,
+                    .pid = task->process->pid,
+                    .tag = -1 - (int32_t)task->call.number,
+                    .thread = (uint64_t)task->tid,
+                    .object = socket->number};
 }
 
 static void free_if_unused(Socket *socket, pid_t pid) {
@@ -68,7 +71,8 @@ void socket_classify(Task *task, Socket *socket, SocketState state) {
 }
 
 static void report_unseen(Task *task, Socket *socket, RecordKind kind, int64_t count) {
-    static const char reason[] = "they passed the socket unseen, as with io_uring or a server that speaks first";
+    static const char reason[] =
+        "they passed the socket unseen, as with io_uring or a server that speaks first";
     if (count <= 0) return;
     socket_classify(task, socket, SOCKET_PLAIN);
     Record record = socket_record(task, socket, kind);
@@ -80,13 +84,19 @@ static void report_unseen(Task *task, Socket *socket, RecordKind kind, int64_t c
  * This catches every way around the traps. Each count taken from the kernel is a lower bound. */
 void socket_audit(Task *task, int fd) {
     Socket *socket = socket_find(task->process, (uint64_t)fd);
-    if (!socket || socket->descriptors > 1 || socket->calls || socket->audited || socket->state == SOCKET_TLS) return;
+    if (!socket || socket->descriptors > 1 || socket->calls || socket->audited || socket->state == SOCKET_TLS)
+        return;
     socket->audited = true;
 
-    struct Answers { struct tcp_info info; socklen_t size; int unread; } answers = {.size = sizeof answers.info};
+    struct Answers {
+        struct tcp_info info;
+        socklen_t size;
+        int unread;
+    } answers = {.size = sizeof answers.info};
     uint64_t page = inject_scratch(task), descriptor = (uint64_t)fd;
     if (!page || !memory_write(task, page, &answers, sizeof answers) ||
-        INJECT(task, SYS_getsockopt, descriptor, IPPROTO_TCP, TCP_INFO, page, page + offsetof(struct Answers, size)) ||
+        INJECT(task, SYS_getsockopt, descriptor, IPPROTO_TCP, TCP_INFO, page,
+               page + offsetof(struct Answers, size)) ||
         INJECT(task, SYS_ioctl, descriptor, FIONREAD, page + offsetof(struct Answers, unread)) ||
         !FETCH(task, page, &answers))
         return;

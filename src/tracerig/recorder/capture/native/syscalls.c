@@ -41,7 +41,8 @@ static void check_passed_sockets(Task *task) {
     struct msghdr message;
     _Alignas(struct cmsghdr) char control[2048];
     if (!task->process->descriptors.count || !FETCH(task, task->call.args[1], &message)) return;
-    size_t size = memory_read(task, (uint64_t)message.msg_control, control, MIN(message.msg_controllen, sizeof control));
+    size_t size = memory_read(task, (uint64_t)message.msg_control, control,
+                              MIN(message.msg_controllen, sizeof control));
     message = (struct msghdr){.msg_control = control, .msg_controllen = size};
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
@@ -51,7 +52,8 @@ static void check_passed_sockets(Task *task) {
             memcpy(&fd, (char *)part + at, sizeof fd);
             Socket *socket = socket_find(task->process, (uint64_t)fd);
             if (socket && socket->port)
-                notice(task->process->pid, true, "socket-not-followed it sent its connection to port %d to another process",
+                notice(task->process->pid, true,
+                       "socket-not-followed it sent its connection to port %d to another process",
                        socket->port);
         }
     }
@@ -107,7 +109,9 @@ void syscall_returned(Task *task, long result) {
     else if (result < 0) return;
     else if (number == SYS_mmap) image_mapped(task, (uint64_t)result);
     else if (number == SYS_socket) follow(task, (int)result, socket_new(), true);
-    else follow(task, (int)result, socket_find(task->process, task->call.args[0]), number == SYS_dup || number == SYS_fcntl);
+    else
+        follow(task, (int)result, socket_find(task->process, task->call.args[0]),
+               number == SYS_dup || number == SYS_fcntl);
 }
 
 /* The entry of any syscall of a thread that has just connected. Filters run after this stop. */
@@ -127,5 +131,7 @@ void syscall_foreign(Task *task) {
         address = packed[1];
     }
     int port = port_at(task, address);
-    if (port) notice(task->process->pid, true, "socket-not-followed it connected to port %d with 32-bit syscalls", port);
+    if (port)
+        notice(task->process->pid, true, "socket-not-followed it connected to port %d with 32-bit syscalls",
+               port);
 }

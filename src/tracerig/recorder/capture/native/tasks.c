@@ -63,7 +63,8 @@ static Process *process_fork(const Process *parent, pid_t pid) {
     EACH(Trap, trap, parent->traps) APPEND(child->traps, *trap);
     EACH(Descriptor, held, parent->descriptors) socket_attach(child, held->fd, held->socket);
     emit((Record){.kind = RECORD_FORKED, .pid = pid, .value = parent->pid}, NULL, 0);
-    if (parent->had_sockets) notice(pid, true, "socket-not-followed inherited sockets from a parent killed in fork");
+    if (parent->had_sockets)
+        notice(pid, true, "socket-not-followed inherited sockets from a parent killed in fork");
     return child;
 }
 
@@ -74,7 +75,10 @@ Task *task_root(pid_t pid) {
 }
 
 /* For a process with the orphan's code. One that has died is its parent; a live one only a relative. */
-typedef struct { uint64_t start_stack; Process *dead, *alive; } Search;
+typedef struct {
+    uint64_t start_stack;
+    Process *dead, *alive;
+} Search;
 
 static bool is_kin(const Process *process, const Search *search) {
     return search->start_stack ? process->start_stack == search->start_stack : process->hidden;
@@ -82,7 +86,8 @@ static bool is_kin(const Process *process, const Search *search) {
 
 static void match_task(Task *task, void *context) {
     Search *search = context;
-    if (is_kin(task->process, search)) *(wait_is_dead(task->tid) ? &search->dead : &search->alive) = task->process;
+    if (is_kin(task->process, search))
+        *(wait_is_dead(task->tid) ? &search->dead : &search->alive) = task->process;
 }
 
 /* The process that made `tid`, when the new task's stop arrives before the parent's event, or without it. */
@@ -99,7 +104,8 @@ static Process *find_parent(pid_t tid) {
     field = proc_read(tid, "stat", text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
     for (int number = 2; field && number < 28; number++) field = strchr(field + 1, ' ');
     if (field) search.start_stack = strtoull(field, NULL, 10); /* 0 when the process is hidden */
-    if (known && (!search.start_stack || known->process->start_stack == search.start_stack)) return known->process;
+    if (known && (!search.start_stack || known->process->start_stack == search.start_stack))
+        return known->process;
 
     tasks_each(match_task, &search);
     for (size_t age = 1; !search.dead && age <= MIN(deaths, (size_t)GHOSTS); age++)
@@ -115,7 +121,8 @@ Task *task_adopt(pid_t tid, Process *parent) {
     if (parent && syscall(SYS_tgkill, parent->pid, tid, 0) == 0) return task_new(tid, parent);
     if (parent) return task_new(tid, process_fork(parent, tid));
     if (syscall(SYS_tgkill, tid, tid, 0) != 0) return NULL;
-    notice(tid, true, "unknown-parent its parent could not be found, so its probes and sockets are not followed");
+    notice(tid, true,
+           "unknown-parent its parent could not be found, so its probes and sockets are not followed");
     return task_new(tid, process_new(tid));
 }
 

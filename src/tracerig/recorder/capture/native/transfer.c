@@ -25,7 +25,8 @@ static Span spans[IOV_MAX];
 /* The task's syscall, if it moves bytes on a followed socket. */
 const Transfer *transfer_of(const Task *task) {
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
-        if (transfer->number == task->call.number && socket_find(task->process, task->call.args[transfer->fd]))
+        if (transfer->number == task->call.number &&
+            socket_find(task->process, task->call.args[transfer->fd]))
             return transfer;
     return NULL;
 }
@@ -62,9 +63,11 @@ static bool begins_client_hello(const uint8_t *head, size_t size) {
 }
 
 static bool begins_request(const uint8_t *head, size_t size) {
-    static const char *const methods[] = {"GET ", "POST ", "PUT ", "PATCH ", "DELETE ", "HEAD ", "OPTIONS ", "PRI "};
+    static const char *const methods[] = {"GET ",    "POST ", "PUT ",     "PATCH ",
+                                          "DELETE ", "HEAD ", "OPTIONS ", "PRI "};
     for (size_t index = 0; index < COUNT(methods); index++)
-        if (size >= strlen(methods[index]) && memcmp(head, methods[index], strlen(methods[index])) == 0) return true;
+        if (size >= strlen(methods[index]) && memcmp(head, methods[index], strlen(methods[index])) == 0)
+            return true;
     return false;
 }
 
@@ -101,7 +104,8 @@ void transfer_entered(Task *task, const Transfer *transfer) {
         classify(task, socket, count);
         /* The reply must find its trap in place, so this comes before the write. */
         if (socket->sent == 0) traps_update(task);
-        if (socket->state == SOCKET_PLAIN) memory_preview(task, socket_record(task, socket, RECORD_WRITE_BEGIN), spans, count);
+        if (socket->state == SOCKET_PLAIN)
+            memory_preview(task, socket_record(task, socket, RECORD_WRITE_BEGIN), spans, count);
     } else if (socket->state == SOCKET_TLS || flags_of(task, transfer) & (MSG_PEEK | MSG_ERRQUEUE)) {
         return;
     }
@@ -128,11 +132,13 @@ static void moved(Task *task, size_t message, uint64_t size) {
     }
     *(transfer->writes ? &socket->sent : &socket->received) += size;
     if (transfer->shape != SHAPE_OPAQUE && (transfer->writes || !(flags_of(task, transfer) & MSG_TRUNC))) {
-        memory_emit(task, socket_record(task, socket, transfer->writes ? RECORD_OUTBOUND : RECORD_INBOUND), spans, count, size);
+        memory_emit(task, socket_record(task, socket, transfer->writes ? RECORD_OUTBOUND : RECORD_INBOUND),
+                    spans, count, size);
         return;
     }
     static const char reason[] = "they never passed through its memory (sendfile, splice or MSG_TRUNC)";
-    Record record = socket_record(task, socket, transfer->writes ? RECORD_LOST_OUTBOUND : RECORD_LOST_INBOUND);
+    Record record =
+        socket_record(task, socket, transfer->writes ? RECORD_LOST_OUTBOUND : RECORD_LOST_INBOUND);
     record.value = (int64_t)size;
     emit(record, reason, strlen(reason));
 }

@@ -53,18 +53,25 @@ void traps_make_room(Task *task) {
 }
 
 static long install(Task *task, Trap trap) {
-    struct Program { struct sock_fprog header; Filter filter; } program;
+    struct Program {
+        struct sock_fprog header;
+        Filter filter;
+    } program;
     memset(&program, 0, sizeof program);
     filter_trap(&program.filter, trap);
     uint64_t page = inject_scratch(task);
-    program.header = (struct sock_fprog){program.filter.length, (void *)(page + offsetof(struct Program, filter))};
+    program.header =
+        (struct sock_fprog){program.filter.length, (void *)(page + offsetof(struct Program, filter))};
     if (!page || !memory_write(task, page, &program, sizeof program)) return -EFAULT;
     uint64_t flags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     long result = INJECT(task, SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, page);
     return result > 0 ? -EBUSY : result; /* a thread with filters of its own */
 }
 
-typedef struct { Task *by; unsigned fd; } Reader;
+typedef struct {
+    Task *by;
+    unsigned fd;
+} Reader;
 
 /* A thread already asleep in a read has passed the filters. Interrupted, it restarts the call. */
 static void restart_reader(Task *task, void *context) {
@@ -88,10 +95,12 @@ void traps_update(Task *task) {
     EACH(Descriptor, held, process->descriptors) {
         const Socket *socket = held->socket;
         unsigned fd = (unsigned)held->fd;
-        bool reads = socket->state == SOCKET_PLAIN || (socket->state == SOCKET_UNKNOWN && socket->wants_reads);
+        bool reads =
+            socket->state == SOCKET_PLAIN || (socket->state == SOCKET_UNKNOWN && socket->wants_reads);
         if (is_trapped(process, fd, reads)) continue;
         Trap trap = {fd, fd, reads};
-        if (process->traps.count >= SINGLE_TRAPS) trap = (Trap){fd - fd % BLOCK, fd - fd % BLOCK + BLOCK - 1, reads};
+        if (process->traps.count >= SINGLE_TRAPS)
+            trap = (Trap){fd - fd % BLOCK, fd - fd % BLOCK + BLOCK - 1, reads};
         /* Noted even if it fails, so that it is tried and reported once. */
         APPEND(process->traps, trap);
         long result = install(task, trap);

@@ -3,7 +3,10 @@
 
 enum { WAIT_FLAGS = __WALL | __WNOTHREAD };
 
-typedef struct { pid_t tid; int status; } Waited;
+typedef struct {
+    pid_t tid;
+    int status;
+} Waited;
 
 /* Statuses that arrived while one task was being waited for, oldest first. */
 static LIST(Waited) deferred;

@@ -5,6 +5,7 @@ import hashlib
 import json
 import socket
 import ssl
+import time
 import zlib
 
 import brotli
@@ -240,3 +241,13 @@ def test_what_is_not_http_is_recorded_and_harms_nothing(start):
     with client(provider) as http:
         http.post(CHAT, json=chat()).raise_for_status()
     assert [bool(each.error) for each in provider.ledger().connections] == [True] * 4 + [False] * 2
+
+
+def test_timestamps_say_when_each_event_was_sent(start):
+    with client(start(timestamps=True, deltas=3)) as http:
+        before = time.monotonic_ns()
+        events = http.post(CHAT, json=chat()).text.split("\n\n")[:-1]
+        after = time.monotonic_ns()
+    stamps = [int(event.split("\ndata: ")[0].removeprefix(": sent ")) for event in events]
+    assert len(stamps) == 5
+    assert [before, *stamps, after] == sorted([before, *stamps, after])

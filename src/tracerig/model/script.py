@@ -65,6 +65,8 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     # Compress replies to clients that accept it.
     encoding: Encoding | None = None
     delay_seconds: Annotated[float, Meta(ge=0)] = 0
+    # Begin each SSE event with the comment `: sent NANOSECONDS`, by the monotonic clock.
+    timestamps: bool = False
     # Write at most this many bytes at a time, each write a TLS record of its own.
     write_bytes: Count | None = None
     # Hold replies until this many clients (keys) have a call in flight; later calls pass at once.

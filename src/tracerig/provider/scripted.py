@@ -1,6 +1,7 @@
 """The local-stream mode: replies and faults as the script has them."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from http import HTTPStatus
 
@@ -104,7 +105,10 @@ class Scripted:
             for event in events:
                 # Even with no delay this lets concurrent streams interleave.
                 await asyncio.sleep(began + sent * self._script.delay_seconds - clock())
-                await sink.send(_server_sent(event, api.LINE_END) if over_http else _encode(event.data))
+                data = _server_sent(event, api.LINE_END) if over_http else _encode(event.data)
+                if over_http and self._script.timestamps:
+                    data = b": sent %d%b%b" % (time.monotonic_ns(), api.LINE_END, data)
+                await sink.send(data)
                 sent += 1
         finally:
             flight.reply = meaning(events[:sent])

@@ -54,6 +54,8 @@ class RunResult(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     checks: tuple[Check, ...]
     detail: str = ""
+    # The part of `seconds` from the launch under the tracer to that command's exit.
+    workload_seconds: float = 0
 
 
 class Result(Struct, frozen=True, kw_only=True):

@@ -69,6 +69,7 @@ def record(setup: Setup, folder: Path) -> SavedRun:
         name=setup.run.name,
         coverage=setup.run.coverage,
         seconds=round(time.monotonic() - began, 3),
+        workload_seconds=round(recording.workload_seconds, 4),
         expect=recording.expect,
         exit_code=exit_code,
         problem=problem,
@@ -92,6 +93,7 @@ class _Recording:
         ]
         self.expect = self._run.expect
         self.notes: list[str] = []
+        self.workload_seconds = 0.0
 
     def perform(self) -> int:
         """Returns the workload's exit status."""
@@ -146,7 +148,7 @@ class _Recording:
         if (probed := session.probe(artifact.path)) is None:
             return
         self.notes.append(f"probe plan for {artifact.name}: {probed.summary}")
-        if not set(artifact.tls) <= set(probed.libraries):
+        if probed.final and not set(artifact.tls) <= set(probed.libraries):
             raise _RunFailed(
                 f"expected probe points for {' and '.join(artifact.tls)} in {artifact.name} "
                 f"{artifact.version}; saw {probed.summary}."
@@ -175,6 +177,7 @@ class _Recording:
             ours = Client(run, drawn.workload, self._scratch / "workload", replaced, self._bin_dirs)
             if ours.companion:
                 self._await_companion(start(ours, ours.companion, subprocess.PIPE, _COMPANION_LOG))
+            launched = time.monotonic()
             workload = stack.enter_context(
                 session.launch(
                     ours.command,
@@ -192,7 +195,7 @@ class _Recording:
                 if other.companion and session.replacements and other.companion != ours.companion:
                     self._await_companion(start(other, other.companion, subprocess.PIPE, _COMPANION_LOG))
                 bystander = start(other, other.command, log(_BYSTANDER_LOG), _BYSTANDER_LOG)
-            return self._await(workload, bystander)
+            return self._await(workload, bystander, launched)
 
     def _await_companion(self, companion: Tree) -> None:
         assert companion.stdout is not None
@@ -201,9 +204,9 @@ class _Recording:
         if not (poll.poll(self._run.timeout_seconds * 1000) and companion.stdout.readline()):
             raise TracerigError("the case's companion did not become ready:", self._tail(_COMPANION_LOG))
 
-    def _await(self, workload: Tree, bystander: Tree | None) -> int:
+    def _await(self, workload: Tree, bystander: Tree | None, launched: float) -> int:
         run = self._run
-        deadline = time.monotonic() + run.timeout_seconds
+        deadline = launched + run.timeout_seconds
         wait_any(filter(None, (workload, bystander)), run.timeout_seconds)
         bystander_should = 0 if run.bystander == "plain" else run.expect.exit_code
         if bystander and bystander.poll() not in (None, bystander_should):
@@ -217,6 +220,7 @@ class _Recording:
                 f"expected the workload to end within {run.timeout_seconds:g} s; it was still running, "
                 f"and had said:\n{self._tail(saved.STDERR)}"
             )
+        self.workload_seconds = time.monotonic() - launched
         if bystander and workload.wait() == run.expect.exit_code:
             wait_any([bystander], min(_ALONE_SECONDS, deadline - time.monotonic()))
         return workload.wait()

@@ -34,6 +34,7 @@ class SavedRun(Struct, frozen=True, kw_only=True):
     name: str
     coverage: Coverage
     seconds: float = 0
+    workload_seconds: float = 0
     expect: Expect = Expect()
     exit_code: int = 0
     problem: Problem | None = None

@@ -71,6 +71,7 @@ def _judge_run(
             name=run.name,
             coverage=run.coverage,
             seconds=run.seconds,
+            workload_seconds=run.workload_seconds,
             verdict=verdict,
             checks=tuple(checks),
             detail=detail,

@@ -1,0 +1,60 @@
+"""Run untraced, tracerig and mitmproxy side by side, and print medians, spread and ratios.
+
+A traced run that does not pass `bytes`, or `llm` for the proxy, ends the benchmark. A missed target does not.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import growth, overhead, parts
+from bench.rig import Rig
+from tracerig.errors import TracerigError, suggest
+from tracerig.report import summarise
+
+FIGURES = {
+    figure.__name__: figure
+    for figure in (
+        *(overhead.claude, overhead.latency, overhead.burst, overhead.files, overhead.startup),
+        *(parts.decode, parts.probes, parts.suite, parts.jobs, growth.volume, growth.calls),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("figures", nargs="*", metavar="FIGURE", help=f"{', '.join(FIGURES)} (default: all)")
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="runs of each, after one to warm up (default: 5)"
+    )
+    parser.add_argument(
+        "--bin-dir",
+        type=Path,
+        default=os.environ.get("ACTRAIL_BIN_DIR"),
+        help="AcTrail's binaries, to add it",
+    )
+    args = parser.parse_args()
+    for name in set(args.figures) - set(FIGURES):
+        parser.error(f"there is no figure '{name}'. {suggest(name, FIGURES)}")
+    if args.rounds < 1:
+        parser.error("give --rounds 1 or more.")
+    print(f"{summarise([]).machine}; load {os.getloadavg()[0]:.1f}", flush=True)
+    with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch:
+        rig = Rig(Path(scratch), args.rounds, args.bin_dir)
+        for name in dict.fromkeys(args.figures or FIGURES):
+            for figure in FIGURES[name](rig):
+                print("\n".join(figure.lines()), flush=True)
+    for run, reason in rig.failures.items():
+        print(f"{run} did not pass `bytes`, so its time is not for the same work: {reason}")
+    print("; ".join(filter(None, rig.versions.values())))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except TracerigError as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

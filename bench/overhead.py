@@ -1,0 +1,110 @@
+"""What tracing costs the traced program."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bench.figure import Figure, ratio
+from bench.rig import OURS, PROXY, TRACERIG, UNTRACED, Rig, client_case, seconds_of
+from tracerig.model.script import Script
+from tracerig.process import Network
+from tracerig.suite import find_cases
+from tracerig.tracers import Stage, load_tracer
+
+BURST = client_case("burst", Script(deltas=10_000, http="1.1"))
+
+
+def claude(rig: Rig) -> Iterator[Figure]:
+    (case,) = find_cases(["claude-code"])
+    run = next(run for run in case.runs if run.tls)
+    paced = replace(run, probe=None, provider=replace(run.provider, deltas=240, delay_seconds=0.02))
+    samples = rig.compare(replace(case, runs=(paced,)), lambda sample: sample.seconds)
+    yield Figure(
+        work="a Claude Code turn with a tool call and 5 s of paced streaming, whole command",
+        samples=samples,
+        value=ratio(samples, OURS, UNTRACED),
+        meaning="x untraced",
+        at_most=1.05,
+    )
+
+
+def latency(rig: Rig) -> Iterator[Figure]:
+    case = client_case("latency", Script(deltas=500, delay_seconds=0.002, timestamps=True, http="1.1"))
+    samples = rig.compare(case, lambda sample: sample.timed("latency"))
+    yield Figure(
+        work="latency added to an SSE event, 500 of them 2 ms apart",
+        samples=samples,
+        unit="us",
+        value=ratio(samples, OURS, PROXY, less=UNTRACED),
+        meaning="x what mitmproxy adds",
+        at_most=0.5,
+    )
+
+
+def burst(rig: Rig) -> Iterator[Figure]:
+    samples = rig.compare(BURST, lambda sample: sample.timed("stream"))
+    yield Figure(
+        work="a burst of 10,000 SSE events over TLS",
+        samples=samples,
+        value=ratio(samples, OURS, PROXY),
+        meaning="x mitmproxy's time",
+        at_most=0.75,
+    )
+
+
+def files(rig: Rig) -> Iterator[Figure]:
+    folder = rig.scratch / "files"
+    folder.mkdir()
+    for number in range(20_000):
+        (folder / str(number)).write_bytes(os.urandom(5750))
+    os.sync()
+    case = client_case("files", Script(http="1.1"), "--files", str(folder))
+    samples = rig.compare(case, lambda sample: sample.timed("files"))
+    yield Figure(
+        work="reading 20,000 files (115 MB), start-up aside",
+        samples=samples,
+        value=ratio(samples, OURS, UNTRACED),
+        meaning="x untraced",
+        at_most=1.05,
+    )
+
+
+def startup(rig: Rig) -> Iterator[Figure]:
+    proxy = load_tracer(PROXY)
+    proxy.prepare(print)
+
+    def until_listening() -> float:
+        nowhere = {
+            "base_url": "https://127.0.0.1:1",
+            "proxy_url": "http://127.0.0.1:1",
+            "ca_file": os.devnull,
+        }
+        with tempfile.TemporaryDirectory() as folder, Network() as network:
+            # One scratch folder for every start, so that mitmproxy makes its CA only while warming up.
+            stage = Stage(
+                case="startup",
+                run="main",
+                folder=Path(folder),
+                scratch=home,
+                network=network,
+                placeholders=nowhere,
+            )
+            began = time.perf_counter()
+            with proxy.session(stage):
+                return time.perf_counter() - began
+
+    home = rig.scratch / "startup"
+    home.mkdir()
+    trace = [*TRACERIG, "trace", "-o", str(home / "t.db"), "--", "true"]
+    samples = rig.interleave({OURS: lambda: seconds_of(trace), PROXY: until_listening})
+    yield Figure(
+        work="start-up: all of `tracerig trace -- true`, and mitmdump until it listens",
+        samples=samples,
+        value=ratio(samples, OURS, PROXY),
+        meaning="x mitmdump's",
+        at_most=0.3,
+    )

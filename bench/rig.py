@@ -1,0 +1,96 @@
+"""Running one piece of work under each contender in turn, through the suite, so that each run is judged."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracerig.errors import TracerigError
+from tracerig.model.case import Case, Run
+from tracerig.model.result import Level
+from tracerig.model.script import Script
+from tracerig.suite import Options, check
+
+HERE = Path(__file__).resolve().parent
+TRACERIG = (sys.executable, "-m", "tracerig")
+UNTRACED, OURS, PROXY, ACTRAIL = "untraced", "tracerig", "mitmproxy", "actrail"
+_TRACERS = {UNTRACED: str(HERE / "untraced"), OURS: "builtin"}
+
+
+class Sample(Struct, frozen=True):
+    # The whole command, under a tracer that wraps it.
+    seconds: float
+    # Where the run's ledger, logs and trace are, until the next run of the same work.
+    folder: Path
+
+    def timed(self, name: str) -> float:
+        """A figure that the client measured itself."""
+        return float(json.loads((self.folder / "stdout.log").read_bytes().splitlines()[-1])[name])
+
+
+class Rig:
+    def __init__(self, scratch: Path, rounds: int, bin_dir: Path | None) -> None:
+        self.scratch, self.rounds, self._bin_dir = scratch, rounds, bin_dir
+        self.contenders = [UNTRACED, OURS, PROXY, *([ACTRAIL] if bin_dir else [])]
+        self.versions: dict[str, str] = {}
+        # A contender whose evidence did not hold in some run, and why.
+        self.failures: dict[str, str] = {}
+
+    def interleave(self, measures: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+        """Each measure once to warm up, then once a round, in an order that rotates."""
+        names = list(measures)
+        samples: dict[str, list[float]] = {name: [] for name in names}
+        for turn in range(self.rounds + 1):
+            shift = turn % len(names)
+            for name in names[shift:] + names[:shift]:
+                samples[name].append(measures[name]())
+        return {name: values[1:] for name, values in samples.items()}
+
+    def compare(self, case: Case, figure: Callable[[Sample], float]) -> dict[str, list[float]]:
+        def measure(contender: str) -> Callable[[], float]:
+            return lambda: figure(self.run(case, contender))
+
+        return self.interleave({contender: measure(contender) for contender in self.contenders})
+
+    def run(self, case: Case, contender: str) -> Sample:
+        level: Level = "llm" if contender in (UNTRACED, PROXY) else "bytes"
+        options = Options(
+            out=self.scratch / contender,
+            tracer=_TRACERS.get(contender, contender),
+            bin_dir=self._bin_dir if contender == ACTRAIL else None,
+        )
+        results = check([replace(case, levels=(level,))], options)
+        if results.interrupted:
+            raise KeyboardInterrupt
+        (result,) = results.results
+        # With no evidence the baseline always fails its level; its scenario must still have taken place.
+        whole = result.verdict == "pass" or (contender == UNTRACED and "scenario" not in result.detail)
+        if not result.runs or not result.runs[0].workload_seconds or not (whole or contender == ACTRAIL):
+            raise TracerigError(f"{case.name} under {contender}: {result.verdict}.", result.detail)
+        if not whole:
+            self.failures[f"{contender} on {case.name}"] = result.detail
+        self.versions[contender] = result.tracer_version
+        (run,) = result.runs
+        folder = options.out / result.tracer / case.name / run.name
+        return Sample(run.workload_seconds, folder)
+
+
+def client_case(name: str, script: Script, *flags: str) -> Case:
+    client = ("${python}", "-I", "-S", str(HERE / "client.py"), "${base_url}", "${ca_file}", "${prompt}")
+    run = Run(command=(*client, *flags), env={"API_KEY": "${api_key}"}, provider=script, timeout_seconds=900)
+    return Case(name=name, file=HERE / f"{name}.toml", description=name, default=False, runs=(run,))
+
+
+def seconds_of(argv: Sequence[str | Path], env: Mapping[str, str] | None = None) -> float:
+    began = time.perf_counter()
+    done = subprocess.run(
+        argv, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    if done.returncode:
+        raise TracerigError(f"`{' '.join(map(str, argv))}` exited {done.returncode}.", done.stderr.decode())
+    return time.perf_counter() - began

@@ -65,6 +65,34 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def sanitizers(session: nox.Session) -> None:
+    """Run the engine's tests under AddressSanitizer and UBSan."""
+    install(session, "tests")
+    session.run("python", "tests/capture/sanitized.py", *(session.posargs or ["--quiet"]))
+
+
+@nox.session(default=False)
+def sabotage(session: nox.Session) -> None:
+    """Damage real evidence in every way, and show each kind caught at its level."""
+    install(session)
+    session.run("python", "-m", "ci.sabotage", *session.posargs)
+
+
+@nox.session(default=False)
+def package(session: nox.Session) -> None:
+    """Build the sdist and the wheel, and run the main job from each and from a git URL, elsewhere."""
+    session.install("--constraint=constraints.txt", "uv")
+    session.run("python", "-m", "ci.package")
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Measure untraced, tracerig and mitmproxy side by side. `-- --help` lists the figures."""
+    install(session, extras="live")
+    session.run("python", "-m", "bench", *session.posargs)
+
+
+@nox.session(default=False)
 def lint(session: nox.Session) -> None:
     """Check style, the layers of imports, the Go and Rust workloads, and the workflows."""
     install(session, "tasks", "lint")

@@ -27,11 +27,11 @@ NOT_SHIPPED = shutil.ignore_patterns("__pycache__", "node_modules", "target", ".
 
 
 class BuildEngine(build_ext):
-    def get_ext_filename(self, fullname):
+    def get_ext_filename(self, fullname: str) -> str:
         # It does not link against Python, so its name carries no interpreter's tag.
         return os.path.join(*fullname.split(".")) + ".so"
 
-    def run(self):
+    def run(self) -> None:
         [engine] = self.extensions
         library = Path(self.get_ext_fullpath(engine.name))
         library.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ class BuildEngine(build_ext):
             for built in Path(folder).iterdir():
                 built.replace(library.with_name(built.name))
 
-    def compile(self, sources, output):
+    def compile(self, sources: list[str], output: Path) -> None:
         compiler = shlex.split(os.environ.get("CC", "cc"))
         extra = shlex.split(f"{os.environ.get('CFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
         try:
@@ -57,7 +57,7 @@ class BuildEngine(build_ext):
 
 
 class BuildWithShipped(build_py):
-    def run(self):
+    def run(self) -> None:
         super().run()
         if self.editable_mode:
             return  # tracerig.paths finds them in the checkout
@@ -68,7 +68,7 @@ class BuildWithShipped(build_py):
 
 
 class WheelForAnyPython(bdist_wheel):
-    def get_tag(self):
+    def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
 
 

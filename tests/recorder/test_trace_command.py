@@ -224,7 +224,7 @@ def test_on_a_full_disk_the_agent_goes_on(curl, path, environment, tmp_path):
     (tmp_path / "body").write_bytes(chat_body("x" * 2_000_000))
     show = shlex.join([*TRACERIG, "show", "--json", f"{small}/t.db"])
     agent = (
-        f"{shlex.join(curl)} >/dev/null; until {show} | grep -q success; do :; done;"
+        f"{shlex.join(curl)} >/dev/null; for _ in $(seq 99); do {show} | grep -q success && break; done;"
         f"{shlex.join(curl[:-1])} @{tmp_path}/body >/dev/null && {shlex.join(curl)} >/dev/null && exit 7"
     )
     traced = shlex.join([*TRACERIG, "trace", "-o", f"{small}/t.db", "--", "sh", "-c", agent])

@@ -133,6 +133,8 @@ def test_a_long_trace_has_elements_only_for_the_rows_in_view(view, path, monkeyp
     page.keyboard.press("End")
     expect(page.locator("#detail")).to_contain_text("answer 599")
     assert page.get_by_role("treeitem").count() < 80
+    page.get_by_role("button", name="Show all 2,000 characters").click()
+    assert page.locator("#detail pre").first.text_content() == "long " * 400
     page.get_by_role("tab", name="Raw bytes").click()
     expect(page.locator("#detail")).to_contain_text("The page holds only the start of this")
 

@@ -131,12 +131,13 @@ function hexDump(bytes) {
 // Laying out megabytes of text takes seconds, so it waits to be asked for.
 function block(label, text, style = "", limit = FIRST_CHARACTERS) {
   const long = text.length > 1.5 * limit;
-  const body = element("pre", {}, long ? `${text.slice(0, limit)}…` : text);
+  const body = element("pre", { class: long ? "clipped" : null }, long ? `${text.slice(0, limit)}…` : text);
   const node = element("div", { class: `block ${style}` }, label && element("h3", {}, label), body);
   if (long) {
     const more = element("button", {}, `Show all ${number(text.length)} characters`);
     more.addEventListener("click", () => {
       body.textContent = text;
+      body.className = "";
       byId("detail").focus();
       more.remove();
     });

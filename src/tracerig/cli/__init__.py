@@ -26,6 +26,7 @@ COMMANDS = {
     "show": "print a trace",
     "view": "write a trace as a web page",
     "export": "write a trace as OTLP or as evidence",
+    "swarm": "supervise background agents",
     "canary": "prove that a vendor's CLI keeps its headless contract",
 }
 
@@ -44,6 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("tracerig: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
+    except Exception as error:
+        # Python would exit 1, which scripts read as a verdict.
+        sys.excepthook(type(error), error, error.__traceback__)
+        print("tracerig: this is a fault of tracerig's own. Please report it.", file=sys.stderr)
+        return 2
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -1,0 +1,30 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from tests.suite.helpers import tracerig
+from tracerig import cli
+
+
+@pytest.mark.parametrize("command", cli.COMMANDS)
+def test_every_command_has_help(command):
+    done = tracerig(command, "--help")
+    assert (done.returncode, f"usage: tracerig {command}" in done.stdout) == (0, True)
+
+
+def test_a_mistyped_command_names_the_nearest(capsys):
+    assert cli.main(["chek"]) == 2
+    assert "Did you mean 'check'?" in capsys.readouterr().err
+
+
+def test_another_platform_gets_one_clear_message(monkeypatch, capsys):
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(machine="aarch64"))
+    assert cli.main(["list"]) == 2
+    assert "linux on aarch64, and tracerig needs Linux on x86-64" in capsys.readouterr().err
+
+
+def test_a_fault_of_our_own_cannot_be_taken_for_a_verdict(monkeypatch, capsys):
+    monkeypatch.setattr("tracerig.cli.list.all_cases", lambda: 1 / 0)
+    assert cli.main(["list"]) == 2
+    assert "ZeroDivisionError" in capsys.readouterr().err

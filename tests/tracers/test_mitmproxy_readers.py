@@ -1,0 +1,54 @@
+"""The addon's readers, held to what the provider says that it sent."""
+
+import httpx
+import msgspec
+import pytest
+
+from tracerig.checks.calls import response_facts
+from tracerig.model.llm import Reply
+from tracerig.model.script import Script
+from tracerig.provider import Provider
+from tracerig.tracers.mitmproxy import llm_replies
+
+ASKED = [{"role": "user", "content": "ping"}]
+TOOL = {"type": "function", "name": "echo", "parameters": {}}
+REQUESTS = {
+    "/v1/chat/completions": ({"messages": ASKED}, {"type": "function", "function": TOOL}),
+    "/v1/responses": ({"input": ASKED}, TOOL),
+    "/v1/messages": ({"messages": ASKED, "max_tokens": 9}, {"name": "echo", "input_schema": {}}),
+}
+
+
+def read(client, path, body):
+    received = bytearray()
+    with client.stream("POST", path, json=body) as response:
+        try:
+            for chunk in response.iter_bytes():
+                received += chunk
+        except httpx.TransportError:
+            assert received
+    texts = llm_replies.event_data(bytes(received)) if body["stream"] else [received]
+    outcome, reply = llm_replies.reader_for(path)(list(llm_replies.objects(texts)))
+    return response_facts(outcome, msgspec.convert(reply, Reply))
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcome"), [(None, "success"), ("cut", "incomplete"), ("error-event", "error")]
+)
+def test_each_api_is_read_as_the_ledger_has_it(tmp_path, fault, outcome):
+    script = {"reasoning_deltas": 2, "tools": [{"name": "echo", "arguments": {"text": "안녕"}}]}
+    script["faults"] = [{"kind": fault, "after_deltas": 4}] if fault else []
+    with (
+        Provider(msgspec.convert(script, Script), tmp_path) as provider,
+        httpx.Client(base_url=provider.base_url, trust_env=False, verify=False) as client,
+    ):
+        claimed = [
+            read(client, path, body | tools | {"model": "m", "stream": stream})
+            for path, (body, tool) in REQUESTS.items()
+            for tools in ({}, {"tools": [tool]})
+            for stream in ([True] if fault else [True, False])
+        ]
+    calls = provider.ledger().calls
+    assert claimed == [response_facts(call.outcome, call.reply) for call in calls]
+    assert {call.outcome for call in calls} == {outcome}
+    assert sum(bool(call.reply.tool_calls) for call in calls) == len(calls) // 2

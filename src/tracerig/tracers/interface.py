@@ -36,6 +36,8 @@ class Probed(Struct, frozen=True):
 
     libraries: tuple[str, ...]
     summary: str
+    # False for a tracer that finds more as the workload runs, so that a miss here settles nothing.
+    final: bool = True
 
 
 class Session(Protocol):

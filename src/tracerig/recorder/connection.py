@@ -8,6 +8,7 @@ from tracerig.recorder import decode
 from tracerig.recorder.capture.events import Data, Lost
 from tracerig.recorder.exchanges import Exchanges
 from tracerig.recorder.masking import Secrets
+from tracerig.recorder.masking.known import RowMasker
 from tracerig.recorder.masking.stream import StreamMasker
 from tracerig.recorder.processes import Process
 from tracerig.recorder.store.records import Diagnostic, Row, Stream
@@ -15,7 +16,10 @@ from tracerig.recorder.store.writer import Writer
 
 
 class Connection:
-    """The decoder is given only masked bytes, so nothing that it reports can hold a masked credential."""
+    """The decoder is given masked heads but true bodies, so that the hashes are of what was sent.
+
+    Known credentials are masked in bodies afterwards: in the rows, and in what the decoder reports.
+    """
 
     def __init__(self, writer: Writer, stream: Stream, secrets: Secrets, process: Process) -> None:
         self._writer = writer
@@ -23,9 +27,10 @@ class Connection:
         self._sender = process
         self._masker = StreamMasker(secrets)
         self._decoder = decode.Decoder()
-        self._exchanges = Exchanges(writer, stream.id)
+        self._exchanges = Exchanges(writer, stream.id, secrets.known)
         # The reads and writes whose bytes the masker still holds, and how many bytes of each.
         self._held: dict[Direction, deque[tuple[Data, int]]] = {"outbound": deque(), "inbound": deque()}
+        self._rows = {direction: RowMasker(secrets.known) for direction in self._held}
         writer.add_stream(stream)
 
     def is_replaced_by(self, event: Data) -> bool:
@@ -38,7 +43,7 @@ class Connection:
         self._store(event.direction, self._masker.feed(event.direction, event.data))
 
     def lose(self, event: Lost) -> None:
-        self._store(event.direction, self._masker.lose(event.direction, event.count))
+        self._store_last(event.direction, self._masker.lose(event.direction, event.count))
         self._writer.add_row(
             Row(self._stream, event.direction, event.time_ns, event.pid, "", b"", event.count)
         )
@@ -46,7 +51,7 @@ class Connection:
 
     def close(self, time_ns: int) -> None:
         for direction in self._held:
-            self._store(direction, self._masker.flush(direction))
+            self._store_last(direction, self._masker.flush(direction))
         self._report(self._decoder.close(time_ns))
         if withheld := self._masker.withheld:
             message = (
@@ -64,10 +69,16 @@ class Connection:
             at += size
             if len(data) < size:
                 held.appendleft((event, size - len(data)))
-            self._writer.add_row(
-                Row(self._stream, direction, event.time_ns, event.pid, event.symbol, data, 0)
-            )
+            row = Row(self._stream, direction, event.time_ns, event.pid, event.symbol, data, 0)
+            for masked in self._rows[direction].feed(row):
+                self._writer.add_row(masked)
             self._report(self._decoder.feed(direction, data, event.time_ns))
+
+    def _store_last(self, direction: Direction, safe: bytes) -> None:
+        """Before a gap or the end, nothing more can be waited for."""
+        self._store(direction, safe)
+        for row in self._rows[direction].flush():
+            self._writer.add_row(row)
 
     def _report(self, events: Iterable[decode.Event]) -> None:
         for event in events:

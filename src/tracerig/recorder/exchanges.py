@@ -4,6 +4,7 @@ import msgspec
 
 from tracerig.model.llm import Outcome
 from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
+from tracerig.recorder.masking.known import KnownValues
 from tracerig.recorder.processes import PERFORMED, Process
 from tracerig.recorder.store.records import (
     Action,
@@ -30,9 +31,10 @@ class _Exchange(msgspec.Struct):
 class Exchanges:
     """Each action is stored when it begins, so a trace that is cut short still shows what was open."""
 
-    def __init__(self, writer: Writer, stream: int) -> None:
+    def __init__(self, writer: Writer, stream: int, known: KnownValues) -> None:
         self._writer = writer
         self._stream = stream
+        self._mask = known.mask_record
         self._open: dict[int, _Exchange] = {}
         self._calls: dict[int, tuple[Action, LlmCall]] = {}
 
@@ -60,10 +62,10 @@ class Exchanges:
             direction="outbound" if request else "inbound",
             protocol=event.protocol,
             method=request.method if request else None,
-            path=request.path if request else None,
+            path=self._mask(request.path) if request else None,
             authority=request.authority if request else None,
             status=event.status if isinstance(event, HttpResponse) else None,
-            headers=event.headers,
+            headers=self._mask(event.headers),
             body_size=event.body_size,
             body_sha256=event.body_sha256,
             problem=event.problem,
@@ -73,13 +75,13 @@ class Exchanges:
 
     def _start_call(self, event: CallStarted, exchange: _Exchange, sender: Process) -> None:
         parent, call_id = sender.invocation(), self._writer.next_id()
-        asked = LlmRequest(model=event.model, body=event.body, messages=event.messages)
+        asked = self._mask(LlmRequest(model=event.model, body=event.body, messages=event.messages))
         times = event.start_ns, event.end_ns
         request = self._add(asked, call_id, "llm.call.request", sender.pid, times, _outcome(event.problem))
         call = LlmCall(
             stream=self._stream,
             api=event.api,
-            model=event.model,
+            model=asked.model,
             authority=exchange.authority,
             websocket=event.websocket,
             prewarm=event.prewarm,
@@ -95,7 +97,7 @@ class Exchanges:
 
     def _end_call(self, event: CallEnded, exchange: _Exchange) -> None:
         action, call = self._calls.pop(event.call)
-        answer = LlmResponse(model=event.response_model, id=event.response_id, reply=event.reply)
+        answer = self._mask(LlmResponse(model=event.response_model, id=event.response_id, reply=event.reply))
         times = event.start_ns or event.end_ns, event.end_ns
         response = self._add(answer, action.id, "llm.call.response", action.pid, times, event.outcome)
         self._writer.add_cross_link(Link(call.request, response.id, "llm.request.llm_response"))
@@ -107,7 +109,7 @@ class Exchanges:
             response_sha256=event.response_sha256,
             http_status=event.http_status,
             first_chunk_ns=event.first_chunk_ns,
-            reason=event.reason,
+            reason=self._mask(event.reason),
         )
         self._writer.end_action(action)
         if call.websocket:

@@ -14,7 +14,8 @@ from hpack.huffman_constants import REQUEST_CODES, REQUEST_CODES_LENGTH
 from hpack.huffman_table import decode_huffman
 from hpack.table import HeaderTable
 
-from tracerig.recorder.masking.rules import FILL, Secrets, Span, blank
+from tracerig.recorder.masking.known import FILL
+from tracerig.recorder.masking.rules import Secrets, Span, blank
 
 _STATIC_NAMES = [name for name, _ in HeaderTable.STATIC_TABLE]
 _HUFFMAN = HuffmanEncoder(REQUEST_CODES, REQUEST_CODES_LENGTH)

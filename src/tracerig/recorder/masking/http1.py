@@ -4,8 +4,9 @@ import re
 from collections import deque
 from collections.abc import Callable
 
+from tracerig.recorder.masking.known import FILL
 from tracerig.recorder.masking.masker import Masker
-from tracerig.recorder.masking.rules import FILL, Secrets, blank, is_secret_header
+from tracerig.recorder.masking.rules import Secrets, blank, is_secret_header
 
 _LONGEST_LINE = 1 << 20
 _ENDLESS = 1 << 62

@@ -1,7 +1,8 @@
 """Follows HTTP/2 frames, and holds a header block back until all of it can be masked."""
 
+from tracerig.recorder.masking.known import FILL
 from tracerig.recorder.masking.masker import Masker
-from tracerig.recorder.masking.rules import FILL, Secrets, Span
+from tracerig.recorder.masking.rules import Secrets, Span
 
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 FRAME_HEAD = 9

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+
+from tracerig.recorder.masking.known import FILL, KnownValues
 
 Span = tuple[int, int]
-
-FILL = b"*"
 
 # Names are judged by their last word, so `max_tokens` and `x-ratelimit-limit-tokens` are not credentials.
 _ENDINGS = (
@@ -28,9 +27,12 @@ _KEY_SHAPED = re.compile(
     rb"|AIza[\w-]{30,}|ya29\.[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]+)"
 )
 
-# Shorter values are words such as `dummy` or `postgres`, which also occur where they are no secret.
+# Only API keys are learnt. Other tokens are often ids of sessions or pages, which bodies rightly repeat.
+_KEY_NAMES = (b"-authorization", b"-api-key", b"-apikey", b"-access-token")
+_KEY = re.compile(rb"[\w.~+/=:-]+(?=\s*$)")
+
+# Arguments need not stay exact, so a shorter value is masked in them than in traffic.
 _SHORTEST_IN_ARGUMENTS = 8
-_SHORTEST_IN_TRAFFIC = 16
 
 
 def is_secret_header(name: bytes) -> bool:
@@ -60,51 +62,51 @@ def blank(text: bytes, spans: Iterable[Span]) -> bytes:
 
 
 class Secrets:
-    """Finds credentials, those that an environment holds among them."""
+    """Finds credentials, and remembers those that the environment holds or that a client has sent."""
 
     def __init__(self, environment: Mapping[bytes, bytes]) -> None:
-        self._values = {
+        values = {
             value.strip()
             for name, value in environment.items()
             if is_secret_setting(name) and not value.startswith(b"/")
         }
+        self._in_arguments = [value for value in values if len(value) >= _SHORTEST_IN_ARGUMENTS]
+        self.known = KnownValues(values)
 
     def in_header(self, name: bytes | None, value: bytes) -> list[Span]:
         """The secret parts of a value. With no name to go by, all of it."""
-        if name is None or is_secret_header(name):
-            return [(after_scheme(value), len(value))]
-        return self.in_target(value)
+        if name is not None and not is_secret_header(name):
+            return self.in_target(value)
+        start = after_scheme(value)
+        self._learn(name or b"", value[start:])
+        return [(start, len(value))]
 
     def in_target(self, text: bytes) -> list[Span]:
         """The secret parts of a request line, or of a header whose name is harmless."""
-        return list(_find(text, self._in_traffic))
+        return list(self._find(text, self.known.values))
 
     def in_argument(self, text: bytes) -> list[Span]:
-        return list(_find(text, self._in_arguments))
+        return list(self._find(text, [*self._in_arguments, *self.known.values]))
 
-    @cached_property
-    def _in_traffic(self) -> list[bytes]:
-        return [value for value in self._values if len(value) >= _SHORTEST_IN_TRAFFIC]
+    def _learn(self, name: bytes, value: bytes) -> None:
+        if (name == b"key" or _dashed(name).endswith(_KEY_NAMES)) and (key := _KEY.match(value)):
+            self.known.learn(key[0])
 
-    @cached_property
-    def _in_arguments(self) -> list[bytes]:
-        return [value for value in self._values if len(value) >= _SHORTEST_IN_ARGUMENTS]
-
-
-def _find(text: bytes, known: list[bytes]) -> Iterator[Span]:
-    at = 0
-    while parameter := _PARAMETER.search(text, at):
-        at = parameter.end()
-        if is_secret_parameter(parameter[1]) and (value := _PARAMETER_VALUE.match(text, at)):
-            yield value.span()
-            at = value.end()
-    yield from (userinfo.span(1) for userinfo in _USERINFO.finditer(text))
-    yield from (key.span() for key in _KEY_SHAPED.finditer(text))
-    for secret in known:
+    def _find(self, text: bytes, known: list[bytes]) -> Iterator[Span]:
         at = 0
-        while (start := text.find(secret, at)) >= 0:
-            at = start + len(secret)
-            yield start, at
+        while parameter := _PARAMETER.search(text, at):
+            at = parameter.end()
+            if is_secret_parameter(parameter[1]) and (value := _PARAMETER_VALUE.match(text, at)):
+                self._learn(parameter[1], value[0])
+                yield value.span()
+                at = value.end()
+        yield from (userinfo.span(1) for userinfo in _USERINFO.finditer(text))
+        yield from (key.span() for key in _KEY_SHAPED.finditer(text))
+        for secret in known:
+            at = 0
+            while (start := text.find(secret, at)) >= 0:
+                at = start + len(secret)
+                yield start, at
 
 
 def _dashed(name: bytes) -> bytes:

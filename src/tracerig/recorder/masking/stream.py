@@ -11,8 +11,9 @@ from tracerig.recorder.masking.http2 import (
     is_whole_frames,
     starts_with_frame,
 )
+from tracerig.recorder.masking.known import FILL
 from tracerig.recorder.masking.masker import Masker
-from tracerig.recorder.masking.rules import FILL, Secrets
+from tracerig.recorder.masking.rules import Secrets
 from tracerig.recorder.masking.scanner import Scanner
 
 _PREFACE_LINE = b"PRI * HTTP/2.0"

@@ -28,6 +28,7 @@ COMMANDS = {
     "export": "write a trace as OTLP or as evidence",
     "swarm": "supervise background agents",
     "canary": "prove that a vendor's CLI keeps its headless contract",
+    "run": "run one task on an ACP agent, with one result",
 }
 
 

@@ -1,0 +1,3 @@
+module tracerig/swarm-stub
+
+go 1.21

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from tests.canary.helpers import faults, play
+from tracerig.process import Tree
 
 
 @pytest.mark.parametrize(
@@ -116,3 +117,12 @@ def test_a_refusal_is_classified_from_what_the_cli_says(status, kind, category):
 def test_a_refusal_that_the_cli_hides_is_not_classified_from_the_ledger():
     finding = play("fresh", *faults("hide-errors"), fault=401)
     assert (finding.kind, finding.categories) == ("exit-code", ("unclassified",))
+
+
+def test_a_tree_that_outlasts_its_stop_fails(monkeypatch):
+    # Only a process stuck in the kernel outlasts SIGKILL, so this stop is made to do nothing.
+    stop = Tree.stop
+    monkeypatch.setattr(Tree, "stop", lambda tree, grace=0: False if grace else stop(tree))
+    finding = play("stop")
+    assert (finding.problems, finding.forced_stop) == (("stop-timeout", "session-active"), "failed")
+    assert finding.exit_codes == (None,)

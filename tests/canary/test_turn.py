@@ -148,3 +148,8 @@ def test_a_callback_that_raises_ends_the_tree_and_reaches_the_caller(agent, tmp_
 def test_a_missing_folder_is_named(agent, tmp_path):
     with pytest.raises(InputError, match="nowhere is not a folder"):
         run(agent(), tmp_path / "nowhere")
+
+
+def test_a_prompt_too_long_for_a_command_line_is_refused(agent, tmp_path):
+    with pytest.raises(InputError, match="too long for a command line"):
+        run(agent(), tmp_path, "я" * 70_000)

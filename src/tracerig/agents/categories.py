@@ -13,7 +13,7 @@ def _status(codes: str) -> str:
 
 _PATTERNS = {
     "authentication": rf"authenticat|unauthori[sz]ed|(?:invalid|incorrect|missing) (?:x-)?api.key"
-    rf"|api.key not valid|auth.error|auth method|{_status('401')}",
+    rf"|api.key not valid|auth.error|set an auth method|{_status('401')}",
     "login": r"\b(?:log|sign)(?:ged|ed)?[ -]?in\b",
     "invalid-session": r"invalid (?:session|thread)|not a valid (?:session|uuid)",
     "session-not-found": r"\b(?:session|conversation|thread)\b[^\n]{0,80}not found"
@@ -35,12 +35,19 @@ _PATTERNS = {
     "unknown-option": r"(?:unknown|unrecogni[sz]ed|unexpected) (?:option|argument|flag)",
 }
 CATEGORIES = (*_PATTERNS, UNCLASSIFIED)
-# Stack frames, URLs and paths name things such as `login.js` that have no part in the failure.
-_NOISE = re.compile(r"^[ \t]+at .*$|(?<!\S)(?:\w{1,8}:/)?/\S*/\S*", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# These name things, such as `login.js` or `--resume`, that have no part in the failure.
+_NOISE = re.compile(
+    r"""^[ \t]+at\ .*$                                           # a stack frame
+    | ^(?:Commands|Options|Positionals):$(?:\n[ \t].*)*          # a help text's list
+    | (?<!\S)(?:\w{1,8}:/)?/\S*/\S*                              # a URL or a path
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 def categorise(texts: Iterable[str]) -> tuple[str, ...]:
     """Every category that the texts suggest, or else `unclassified`."""
-    text = _NOISE.sub("", "\n".join(texts))
+    text = _NOISE.sub("", _COLOUR.sub("", "\n".join(texts)))
     found = tuple(name for name, pattern in _PATTERNS.items() if re.search(pattern, text, re.IGNORECASE))
     return found or (UNCLASSIFIED,)

@@ -25,6 +25,8 @@ TURN_SECONDS = 120.0
 LINGER_SECONDS = 10.0
 # From SIGTERM to SIGKILL. A tree then has ten more to go, so a stop has fifteen.
 _GRACE_SECONDS = 5.0
+# Linux allows one argument 128 KiB.
+_PROMPT_BYTES = 131_000
 _STDERR_BYTES = 64 << 10
 _READ_BYTES = 1 << 20
 
@@ -50,11 +52,16 @@ class Turn:
     ) -> None:
         if not cwd.is_dir():
             raise InputError(f"{cwd} is not a folder.", "Name the agent's working directory.")
+        if len(os.fsencode(prompt)) > _PROMPT_BYTES:
+            raise InputError(
+                f"the prompt is over {_PROMPT_BYTES:,} bytes, which is too long for a command line.",
+                "Put the text in a file, and name that file in the prompt.",
+            )
         self._resume, self._linger, self._on_event, self._on_line = resume, linger, on_event, on_line
         self._parser = Events(agent.vendor)
         self._events: list[Event] = []
         self._stderr = bytearray()
-        self._ended = self._stopped = False
+        self._ended = self._stopped = self._given_up = False
         self._outcome: futures.Future[Outcome] = futures.Future()
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._tree = Tree(
@@ -80,14 +87,14 @@ class Turn:
 
     def stop(self) -> bool:
         """SIGTERM, and SIGKILL for what stays. Returns whether the whole tree is gone."""
-        if self.active and self._tree.returncode is None:
+        if self.active and self._tree.poll() is None:
             self._stopped = True
-            return self._tree.stop(_GRACE_SECONDS)
+            self._given_up = not self._tree.stop(_GRACE_SECONDS)
         return self._tree.returncode is not None
 
     def close(self) -> None:
-        if self.stop():
-            self._reader.join()
+        self.stop()
+        self._reader.join()
         self._tree.close()
 
     def __enter__(self) -> Self:
@@ -109,16 +116,16 @@ class Turn:
             pipes.register(self._tree.stdout, selectors.EVENT_READ, ("stdout", Lines()))
             pipes.register(self._tree.stderr, selectors.EVENT_READ, ("stderr", Lines()))
             pipes.register(self._tree, selectors.EVENT_READ)
-            late = not self._read_while_it_runs(pipes)
+            late = not self._read_while_it_runs(pipes) and not self._given_up
             ended_in_time = self._ended
             if late:
                 self._tree.stop(_GRACE_SECONDS)
             pipes.unregister(self._tree)
             # One read takes all that a pipe holds. A process outside the tree may keep it open for ever.
             for key, _ in pipes.select(0):
-                self._take(*key.data, os.read(key.fd, _READ_BYTES))
+                self._take(key, os.read(key.fd, _READ_BYTES))
             for key in pipes.get_map().values():
-                self._take(*key.data, b"")
+                self._take(key, b"")
         self._emit(self._parser.flush())
         return Outcome(
             events=tuple(self._events),
@@ -132,16 +139,17 @@ class Turn:
 
     def _read_while_it_runs(self, pipes: selectors.BaseSelector) -> bool:
         """Whether the tree was gone by the deadline."""
-        while (left := self._deadline - time.monotonic()) > 0:
-            for key, _ in pipes.select(min(left, 3600)):
+        while (left := self._deadline - time.monotonic()) > 0 and not self._given_up:
+            for key, _ in pipes.select(min(left, 1)):
                 if key.data is None:
                     return True
                 if not (data := os.read(key.fd, _READ_BYTES)):
                     pipes.unregister(key.fileobj)
-                self._take(*key.data, data)
+                self._take(key, data)
         return False
 
-    def _take(self, stream: str, lines: Lines, data: bytes) -> None:
+    def _take(self, pipe: selectors.SelectorKey, data: bytes) -> None:
+        stream, lines = pipe.data
         for line in lines.feed(data):
             if self._on_line:
                 self._on_line(stream, line)

@@ -30,13 +30,15 @@ _VERSION_SECONDS = 30.0
 def run_canary(options: Options) -> Report:
     """Provision or find the CLI, run the scenarios, and write the reports if there is an `out`."""
     began = time.monotonic()
+    ledgers = None
     if options.out:
         # An earlier run's green reports must not stand for this one if it is killed.
         write_reports(summarise([], interrupted=True), options.out)
+        ledgers = options.out / "canary" / options.vendor
+        for stale in ledgers.glob("*/ledger.jsonl"):
+            stale.unlink()
     try:
-        report = _wrong_launcher(options) or run_scenarios(
-            options, _artifact(options), options.out and options.out / "canary" / options.vendor
-        )
+        report = _wrong_launcher(options) or run_scenarios(options, _artifact(options), ledgers)
     except TracerigError as error:
         verdict = "skipped" if isinstance(error, MissingPrerequisite) else "error"
         report = replace(_blank(options), verdict=verdict, detail=str(error))
@@ -49,7 +51,9 @@ def run_scenarios(options: Options, artifact: Artifact, ledgers: Path | None = N
     """The scenarios alone, on a CLI that is at hand. Each one's ledger goes in a folder of `ledgers`."""
     report, findings = _blank(options), []
     with contextlib.ExitStack() as stack:
-        log = options.debug_log and stack.enter_context(contextlib.closing(DebugLog(options.debug_log)))
+        log = None
+        if options.debug_log:
+            log = stack.enter_context(contextlib.closing(DebugLog(options.debug_log)))
         network = None if options.live else stack.enter_context(Network())
         if network and network.isolated:
             report = replace(report, network="namespace")
@@ -64,8 +68,9 @@ def run_scenarios(options: Options, artifact: Artifact, ledgers: Path | None = N
 
 
 def _blank(options: Options) -> Report:
-    mode = "live" if options.live else "offline"
-    return Report(verdict="fail", agent=options.vendor, mode=mode, seed=options.seed)
+    return Report(
+        verdict="fail", agent=options.vendor, mode="live" if options.live else "offline", seed=options.seed
+    )
 
 
 def _wrong_launcher(options: Options) -> Report | None:

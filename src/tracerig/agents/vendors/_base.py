@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
+from tracerig.agents.categories import categorise
+
 Kind = Literal[
     "session",  # id: the vendor's own id, which resumes it; text: its working directory, if it tells
     "turn_start",
@@ -78,7 +80,7 @@ class Vendor(ABC):
 def complaint(text: object, status: object = None) -> Event:
     """The event for a failure that a vendor reports, with the HTTP status if it tells one."""
     said = f"status {status}: {as_text(text)}" if status else as_text(text)
-    return Event("rate_limit" if status == 429 else "error", said)
+    return Event("rate_limit" if "rate-limit" in categorise([said]) else "error", said)
 
 
 def as_text(value: object) -> str:

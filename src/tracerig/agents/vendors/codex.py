@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text
+from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text, complaint
 
 _CONFIG = """\
 model_provider = "tracerig"
@@ -62,7 +62,7 @@ class Codex(Vendor):
             case "turn.completed":
                 yield from (Event("turn_end"), Event("end"))
             case "turn.failed":
-                yield from (Event("error", record["error"]["message"]), Event("end", ok=False))
+                yield from (complaint(record["error"]["message"]), Event("end", ok=False))
 
 
 def _tool_call(item: Record) -> Event:

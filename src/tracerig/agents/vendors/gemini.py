@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text
+from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text, complaint
 
 _SETTINGS = {
     "general": {"maxAttempts": 1},
@@ -52,7 +52,7 @@ class Gemini(Vendor):
             case "result" if record["status"] == "success":
                 yield from (Event("turn_end"), Event("end"))
             case "result":
-                yield from (Event("error", as_text(record.get("error"))), Event("end", ok=False))
+                yield from (complaint(record.get("error")), Event("end", ok=False))
 
 
 VENDOR = Gemini()

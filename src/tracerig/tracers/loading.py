@@ -69,7 +69,7 @@ def _values(spec: Spec) -> Iterator[tuple[str, str, object]]:
     for scope, table in _scopes(spec):
         for key in Settings.__struct_fields__:
             yield scope, key, getattr(table, key)
-    for key in ("version", "require", "probe", "files", "setup", "attach"):
+    for key in ("version", "require", "probe", "files", "attach"):
         yield "", key, getattr(spec, key)
     for name, inner in (("daemon", spec.daemon), ("evidence", spec.evidence)):
         for key, value in msgspec.structs.asdict(inner).items() if inner else ():

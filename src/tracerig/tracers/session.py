@@ -76,7 +76,7 @@ class _Session:
         self._spec, self._stage, self._receiver = spec, stage, receiver
         own = spec.settings_for(stage.case, stage.run)
         known = known | {VAR + name: expand(value, known) for name, value in own.vars.items()}
-        self._wrap = own.wrap or ()
+        self._setup, self._wrap = own.setup, own.wrap or ()
         self._commands = Commands(spec.name, known, own.env, stage.scratch, stage.network)
         self.replacements: Mapping[str, str] = expand(own.replace, known)
         self.daemon = spec.daemon and Daemon(spec.daemon, self._commands, stage.folder / "daemon.log")
@@ -91,7 +91,7 @@ class _Session:
                 )
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(self._commands.fill(text), encoding="utf-8")
-        for command in self._spec.setup:
+        for command in self._setup:
             self._commands.output(command)
         if self.daemon and not self.daemon.attaches:
             self.daemon.start()
@@ -108,7 +108,8 @@ class _Session:
                 f"{self._spec.name} printed no probe plans for {binary}:", done.complaint
             ) from error
         summary = ", ".join(f"{plan.library} by {plan.resolver}" for plan in plans)
-        return Probed(tuple(plan.library for plan in plans), summary or "no probe points")
+        libraries = tuple(plan.library for plan in plans)
+        return Probed(libraries, summary or "no probe points", self._spec.probe_must_find)
 
     def launch(
         self, argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, stdout: IO[bytes], stderr: IO[bytes]

@@ -49,6 +49,8 @@ class EvidenceSource(_Table, frozen=True, kw_only=True):
 class Settings(_Table, frozen=True, kw_only=True):
     """What a case, or one of its runs, may set for itself."""
 
+    # Run in turn before the daemon starts. A case's come after the file's.
+    setup: tuple[Annotated[Command, Meta(min_length=1)], ...] = ()
     # Goes in front of the workload's command.
     wrap: Command | None = None
     # For the tracer's commands and the workload alike.
@@ -60,6 +62,7 @@ class Settings(_Table, frozen=True, kw_only=True):
 
     def overlaid(self, other: "Settings") -> "Settings":
         return Settings(
+            setup=self.setup + other.setup,
             wrap=self.wrap if other.wrap is None else other.wrap,
             env=self.env | other.env,
             replace=self.replace | other.replace,
@@ -85,10 +88,10 @@ class Spec(Settings, frozen=True, kw_only=True):
     require: Command = ()
     # Prints the plans for ${binary} as `tracerig probes --json` does.
     probe: Command = ()
+    # Whether a library that `probe` misses fails the run. If not, its answer is only recorded.
+    probe_must_find: bool = True
     # Destination to the name of a template beside the file; once loaded, to the template's text.
     files: dict[str, str] = {}
-    # Run in turn before the daemon starts.
-    setup: tuple[Annotated[Command, Meta(min_length=1)], ...] = ()
     daemon: DaemonSpec | None = None
     # Run to its end while the workload's process, ${pid}, is held.
     attach: Command = ()

@@ -34,6 +34,7 @@ def test_a_script_can_drive_it_with_json(swarm, stub, run):
     assert re.fullmatch("swarm-stub-[0-9a-f]{6}", id)
     assert command("send", id, "-", "--wait", stdin="from\nstdin\n").stdout == "echo: from\nstdin\n"
     assert run("send", "--wait", id, "--", "-dash")[1] == "echo: -dash\n"
+    assert run("send", id, "--wait", "--root", swarm.root, "list")[1] == "echo: list\n"
     (listed,) = json.loads(run("--root", swarm.root, "list", "--json")[1])["agents"]
     assert (listed["id"], listed["status"], listed["activity"]) == (id, "running", "idle")
     assert json.loads(run("list", "--root", "elsewhere", "--json")[1]) == {"version": 1, "agents": []}
@@ -159,6 +160,10 @@ def test_watch_on_a_terminal_is_live_and_leaves_the_terminal_as_it_was(swarm, st
             ask(swarm, "b", HARMFUL)
             shows(f"echo: {SPELT_OUT}")
             os.write(ours, b"\x1b[A")
+            shows("echo: task of a")
+            ask(swarm, "a", "\n".join(f"line {number}." for number in range(30)))
+            shows("line 29.")
+            os.write(ours, b"\x1b[5~" * 9)
             shows("echo: task of a")
         finally:
             os.write(ours, b"q")

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -21,11 +21,7 @@ Action = Callable[[Swarm, argparse.Namespace], int]
 
 
 def main(argv: list[str]) -> int:
-    parser = _parser()
-    passed: list[str] = []
-    if "--" in argv and "spawn" in argv[: (3 if argv[0] == "--root" else 2 if "=" in argv[0] else 1)]:
-        argv, passed = argv[: argv.index("--")], argv[argv.index("--") + 1 :]
-    args = parser.parse_args(argv, argparse.Namespace(passed=passed, root=None))
+    args = _parse(argv)
     action: Action = args.action
     try:
         return action(Swarm(args.root), args)
@@ -34,12 +30,30 @@ def main(argv: list[str]) -> int:
         return os.EX_TEMPFAIL if isinstance(error, NotReady) else _TIMED_OUT
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(argv: list[str]) -> argparse.Namespace:
+    """Options may stand anywhere, even between ID and TEXT, which argparse's subcommands do not allow."""
+    overview, commands = _parsers()
+    end = argv.index("--") if "--" in argv else len(argv)
+    words, passed = argv[:end], argv[end + 1 :]
+    named = (at for at, word in enumerate(words) if word in commands and words[at - 1 : at] != ["--root"])
+    if (at := next(named, None)) is None:
+        return overview.parse_args(words)  # which prints help, or an error
+    name = words.pop(at)
+    if name not in ("spawn", "send"):
+        words += passed
+    args = commands[name].parse_intermixed_args(words, argparse.Namespace(passed=passed))
+    if name == "send" and passed:
+        if args.text is not None or len(passed) > 1:
+            commands[name].error("the message must be one argument")
+        args.text = passed[0]
+    return args
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
     rooted = argparse.ArgumentParser(add_help=False)
     rooted.add_argument(
         "--root",
         metavar="DIR",
-        default=argparse.SUPPRESS,
         help="where the agents' state is (default: $TRACERIG_SWARM_ROOT, or ~/.local/state/tracerig/swarm)",
     )
     parser = argparse.ArgumentParser(
@@ -93,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("resume", _resume).add_argument("id", metavar="ID")
     command("watch", _watch).add_argument("ids", metavar="ID", nargs="*", help="(default: all)")
-    return parser
+    return parser, commands.choices
 
 
 def _spawn(swarm: Swarm, args: argparse.Namespace) -> int:

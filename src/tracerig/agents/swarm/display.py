@@ -50,6 +50,7 @@ def table(agents: Sequence[Info], selected: str | None = None, width: int | None
             cell.align("left", column)
             line.append(cell)
         line.append(row[4])
+        line.rstrip()
         if width:
             line.truncate(width, overflow="ellipsis")
         lines.append(line)

@@ -96,6 +96,11 @@ def backwards(path: Path) -> Iterator[Event]:
     return (_decode(line, path) for _, line in _lines_backwards(path))
 
 
+def refuse_newer(path: Path) -> None:
+    """Raises if a newer release wrote the last whole event."""
+    next((event for event in backwards(path) if event.type != "torn"), None)
+
+
 def offset_of_last(path: Path, count: int | None) -> int:
     """Where the last `count` events begin, or all of them. With 0, where the next will."""
     if count is None:

@@ -129,8 +129,7 @@ class Swarm:
             if state.status == "running":
                 raise InputError(f"agent '{id}' is already running.", "Send it a message, or stop it first.")
             _require_runnable(state.spec)
-            # Reading refuses a log that a newer release has written to.
-            any(event.time for event in log.backwards(folder.log))
+            log.refuse_newer(folder.log)
             _await_tree(id, state)
             following = State(
                 spec=state.spec, task=state.task, created=state.created, generation=state.generation + 1

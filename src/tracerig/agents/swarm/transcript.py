@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable
-from itertools import islice
 from typing import NamedTuple
 
 from tracerig.agents.swarm.keys import MASK
@@ -11,8 +10,13 @@ from tracerig.agents.swarm.log import Event
 
 # How far back to look for a sign of what the agent is doing.
 _RECENT_EVENTS = 2000
-_LABELS = {"user_message": "user", "assistant_message": "agent", "error": "error"}
-_LABELS |= {"warning": "warning", "queued": "queued"}
+_LABELS = {
+    "user_message": "user",
+    "assistant_message": "agent",
+    "error": "error",
+    "warning": "warning",
+    "queued": "queued",
+}
 
 
 class Entry(NamedTuple):
@@ -30,8 +34,9 @@ class Reply(NamedTuple):
 
 
 def activity(newest_first: Iterable[Event]) -> str:
-    count = 0
-    for count, event in enumerate(islice(newest_first, _RECENT_EVENTS), 1):  # noqa: B007
+    for count, event in enumerate(newest_first):
+        if count == _RECENT_EVENTS:
+            return "working"
         match event.source, event.type:
             case "swarm", "stopping" | "ended":
                 return "stopping"
@@ -45,7 +50,7 @@ def activity(newest_first: Iterable[Event]) -> str:
                 return f"tool: {event.data.get('name', '')}"
             case "agent", "turn_end" if _ends_turn(event):
                 return "thinking" if event.data.get("busy") else "idle"
-    return "working" if count == _RECENT_EVENTS else "starting"
+    return "starting"
 
 
 def entry(event: Event) -> Entry | None:

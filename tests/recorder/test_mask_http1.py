@@ -47,6 +47,10 @@ NAMES = [
     b"x-goog-api-key",
     b"Cookie",
     b"x-amz-security-token",
+    b"Helicone-Auth",
+    b"X-Auth-Key",
+    b"x-portkey-virtual-key",
+    b"x-goog-iap-jwt-assertion",
 ]
 SCRIPTS = {
     "names": [out(request(headers=b"".join(b"%s: %s\r\n" % (name, KEY) for name in NAMES))), back(COOKIE)],

@@ -203,3 +203,40 @@ def test_memory_does_not_grow_with_traffic(path):
         finally:
             tracemalloc.stop()
     assert late - early < 30_000  # a hundred bytes a round
+
+
+@pytest.mark.parametrize("size", [1, 5, 1000])
+def test_plain_http_through_a_socks_proxy_with_a_login(path, size):
+    login = b"\x01\x04user\x06sesame"
+    handshake = [
+        (b"\x05\x02\x00\x02", b"\x05\x02"),
+        (login, b"\x01\x00"),
+        (b"\x05\x01\x00\x03\x08llm.test\x00\x50", b"\x05\x00\x00\x01" + bytes(6)),
+    ]
+    with ScriptedEngine(path) as engine:
+        stream = engine.open()
+        for sent, received in handshake:
+            for at in range(0, len(sent), size):
+                engine.write(stream, sent[at : at + size])
+            engine.read(stream, received)
+        engine.write(stream, request())
+        engine.read(stream, response())
+    assert [(call.status, call.text) for call in calls(path)] == [("success", "hi there")]
+    with open_trace(path) as trace:
+        stored = b"".join(row.data for row in trace.rows() if row.stream == 1)
+    talk = b"".join(sent + received for sent, received in handshake)
+    assert stored == talk.replace(login, b"\x01\x04****\x06******")
+
+
+@pytest.mark.parametrize(
+    ("route", "noted"),
+    [(b"/api/chat", True), (b"/model/m:0/converse-stream?a=b", True), (b"/v1/embeddings", False)],
+)
+def test_a_call_in_an_api_that_is_not_decoded_is_pointed_out(path, route, noted):
+    with ScriptedEngine(path) as engine:
+        stream = engine.open()
+        engine.write(stream, request(path=route))
+        engine.read(stream, response(b"{}", kind=b"application/json"))
+    with open_trace(path) as trace:
+        assert [diagnostic.code for diagnostic in trace.diagnostics] == ["unknown-api"] * noted
+        assert (trace.health, list(trace.calls())) == ("clean", [])

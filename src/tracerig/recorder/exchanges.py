@@ -1,5 +1,7 @@
 """Turns what the decoder finds on one connection into http.message and llm.* actions."""
 
+import re
+
 import msgspec
 
 from tracerig.model.llm import Outcome
@@ -9,6 +11,7 @@ from tracerig.recorder.processes import PERFORMED, Process
 from tracerig.recorder.store.records import (
     Action,
     Detail,
+    Diagnostic,
     HttpMessage,
     Link,
     LlmCall,
@@ -18,6 +21,10 @@ from tracerig.recorder.store.records import (
 from tracerig.recorder.store.writer import Writer
 
 _SWITCHING_PROTOCOLS = 101
+# Routes that ask a model for output, in APIs that no decoder reads.
+_OTHER_APIS = re.compile(
+    r"(?:/api/(?:chat|generate)|/v1/completions|/v2/chat|/model/.+/(?:converse|invoke)[a-z-]*)/?$"
+)
 
 
 class _Exchange(msgspec.Struct):
@@ -48,6 +55,7 @@ class Exchanges:
             case HttpResponse():
                 exchange.response = self._message(event, exchange.process)
                 if not exchange.has_call and event.status != _SWITCHING_PROTOCOLS:
+                    self._note_other_api(exchange.request)
                     del self._open[event.exchange]
             case CallStarted():
                 exchange.has_call = True
@@ -72,6 +80,15 @@ class Exchanges:
         )
         times = event.start_ns, event.end_ns
         return self._add(message, process.holder(), PERFORMED, process.pid, times, _outcome(event.problem))
+
+    def _note_other_api(self, request: Action | None) -> None:
+        if request and isinstance(sent := request.detail, HttpMessage) and sent.method == "POST":
+            route = (sent.path or "").partition("?")[0]
+            if _OTHER_APIS.search(route):
+                message = f"POST {route} may be a call in an API that is not decoded, so it is not counted"
+                self._writer.add_diagnostic(
+                    Diagnostic(request.start_ns, request.pid, "unknown-api", message, False)
+                )
 
     def _start_call(self, event: CallStarted, exchange: _Exchange, sender: Process) -> None:
         parent, call_id = sender.invocation(), self._writer.next_id()

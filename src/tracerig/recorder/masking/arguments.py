@@ -38,7 +38,7 @@ def mask_arguments(argv: Sequence[bytes], secrets: Secrets) -> tuple[str, ...]:
         elif curl and argument[:2] in _CURL_OPTIONS and b":" in argument:
             spans = [(2, len(argument))]
         elif equals and _is_secret_assignment(name, curl) and not _SCRIPT_OPTION.fullmatch(before):
-            spans = [(len(name) + 1, len(argument))]
+            spans = [*secrets.in_argument(name), (len(name) + 1, len(argument))]
         else:
             spans = _in_text(argument, secrets)
         masked.append(_replace(argument, spans))

@@ -8,12 +8,15 @@ from tracerig.recorder.masking.known import FILL, KnownValues
 Span = tuple[int, int]
 
 # Names are judged by their last word, so `max_tokens` and `x-ratelimit-limit-tokens` are not credentials.
+# `key` alone is not enough: there are Idempotency-Key and Sec-WebSocket-Key.
+_KINDS_OF_KEY = b"api access subscription auth secret private virtual functions litellm rapidapi".split()
 _ENDINGS = (
-    *(kind + joint + b"key" for kind in (b"api", b"access", b"subscription") for joint in (b"", b"-")),
+    *(kind + joint + b"key" for kind in _KINDS_OF_KEY for joint in (b"", b"-")),
     *(b"authorization", b"cookie", b"credential", b"password", b"secret", b"signature", b"token"),
+    *(b"authentication", b"jwt", b"jwt-assertion"),
 )
-_HEADER_ENDINGS = tuple(b"-" + ending for ending in _ENDINGS)
-_PARAMETERS = frozenset({b"key", b"sig", b"auth"})
+_HEADER_ENDINGS = tuple(b"-" + ending for ending in (*_ENDINGS, b"auth"))
+_PARAMETERS = frozenset({b"key", b"sig"})
 # Variables and options are named more freely than headers are: PGPASSWORD, apiKey, --secret-key.
 _SETTING_ENDINGS = (*_ENDINGS, b"-key", b"-auth", b"-pass", b"-pat", b"-bearer", b"passwd", b"passphrase")
 

@@ -15,6 +15,7 @@ from tracerig.recorder.masking.known import FILL
 from tracerig.recorder.masking.masker import Masker
 from tracerig.recorder.masking.rules import Secrets
 from tracerig.recorder.masking.scanner import Scanner
+from tracerig.recorder.masking.socks import SOCKS5, SocksLogin
 
 _PREFACE_LINE = b"PRI * HTTP/2.0"
 _REQUEST = re.compile(rb"[A-Z][A-Z-]{2,15} \S")
@@ -46,11 +47,15 @@ class StreamMasker:
         return self._sides[direction].flush()
 
     def is_new_connection(self, direction: Direction, data: bytes) -> bool:
-        """Whether another connection begins with this row, as when a TLS object's address is reused."""
+        """Whether another connection begins with this row.
+
+        A TLS object's address may have been reused, or a proxy's handshake that is not HTTP has ended.
+        """
         side = self._sides[direction]
         if data.startswith(_PREFACE_LINE):
             return side.begun and (side.spoke_http2 or not self._conversation.preface_expected)
-        return side.between_frames and _WHOLE_START_LINE.match(data) is not None
+        may_begin = side.between_frames or (direction == "outbound" and side.is_foreign)
+        return may_begin and _WHOLE_START_LINE.match(data) is not None
 
 
 class _Side:
@@ -70,7 +75,14 @@ class _Side:
     def between_frames(self) -> bool:
         return isinstance(self._masker, Http2Frames) and self._masker.between_frames
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether all of it, from its first byte, has been something other than HTTP."""
+        return isinstance(self._masker, Scanner) and not (self._spoke_http1 or self.spoke_http2)
+
     def feed(self, data: bytes) -> bytes:
+        if not self.begun and data.startswith(SOCKS5):
+            self._masker = SocksLogin()
         self.begun = True
         if isinstance(self._masker, Scanner) and not self._spoke_http1 and is_whole_frames(data):
             self._masker = None  # HTTP/2 after all, first seen in the middle of a frame

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from itertools import count
 
+from hpack import huffman_constants as table
+
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking import Secrets
 from tracerig.recorder.recording import Recording
@@ -21,6 +23,13 @@ TRACERIG = [sys.executable, "-m", "tracerig"]
 def tracerig(*arguments, **options):
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
     return subprocess.run([*TRACERIG, *map(str, arguments)], capture_output=True, **options)
+
+
+def leaks(data):
+    """Whether five symbols of the key occur, plain or Huffman-coded at any bit offset."""
+    bits = "".join(f"{byte:08b}" for byte in data)
+    codes = [f"{table.REQUEST_CODES[c]:0{table.REQUEST_CODES_LENGTH[c]}b}" for c in KEY]
+    return any(KEY[at : at + 5] in data or "".join(codes[at : at + 5]) in bits for at in range(len(KEY) - 4))
 
 
 def chat_body(prompt="hello", model="model-a"):

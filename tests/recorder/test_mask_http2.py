@@ -9,7 +9,7 @@ from hyperframe import frame
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.recorder.helpers import KEY
+from tests.recorder.helpers import KEY, leaks
 from tracerig.model.masking import mask
 from tracerig.recorder.masking import Secrets
 from tracerig.recorder.masking.http2 import PREFACE
@@ -55,14 +55,6 @@ def as_a_server_reads(data):
     server = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
     server.initiate_connection()
     return [e.headers for e in server.receive_data(data) if isinstance(e, h2.events.RequestReceived)]
-
-
-def leaks(data):
-    """Whether five symbols of the key occur, plain or Huffman-coded at any bit offset."""
-    bits = "".join(f"{byte:08b}" for byte in data)
-    table = hpack.huffman_constants
-    codes = [f"{table.REQUEST_CODES[c]:0{table.REQUEST_CODES_LENGTH[c]}b}" for c in KEY]
-    return any(KEY[at : at + 5] in data or "".join(codes[at : at + 5]) in bits for at in range(len(KEY) - 4))
 
 
 @pytest.mark.parametrize("huffman", [True, False])

@@ -177,12 +177,42 @@ def test_too_few_calls(trace):
     assert b"--expect-calls 1 is not met: there were 0" in result.stderr
 
 
-def test_the_status_survives_a_closed_standard_error_and_a_removed_trace(trace, path):
+def test_the_status_survives_a_closed_standard_error_and_a_spoilt_trace(trace, path):
     inner = shlex.join([*TRACERIG, "trace", "-o", str(path), "--", "sh", "-c", "exit 7"])
     result = subprocess.run(f"{inner} 2>&-", shell=True, capture_output=True)
     assert (result.returncode, result.stdout) == (7, b"")
-    result = trace("sh", "-c", 'rm "$0"; exit 7', path)
-    assert (result.returncode, b"cannot read" in result.stderr) == (7, True)
+    result = trace("sh", "-c", 'rm "$0"; echo notes > "$0"; exit 7', path)
+    assert (result.returncode, b"cannot be put back" in result.stderr) == (7, True)
+    assert path.read_text() == "notes\n"
+
+
+@pytest.mark.parametrize("removed", ["", "t.db"], ids=["its folder", "the file"])
+def test_a_trace_that_the_command_removes_is_put_back(trace, curl, path, removed):
+    script = f'{shlex.join(curl)}; rm -r "$0"; {shlex.join(curl)}'
+    trace("sh", "-c", script, path.parent / removed, options=["--expect-calls", "2"], check=True)
+    assert [call.text for call in calls_in(path)] == [REPLY, REPLY]
+    assert (path.stat().st_mode & 0o777, list(path.parent.iterdir())) == (0o600, [path])
+
+
+def test_closed_streams_stay_closed_for_the_command(path):
+    script = "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && exit 1$n; done; exit 7"
+    traced = shlex.join([*TRACERIG, "trace", "-o", str(path), "--", "sh", "-c", script])
+    assert subprocess.run(f"{traced} <&- >&- 2>&-", shell=True).returncode == 7
+    show = shlex.join([*TRACERIG, "show", str(path)])
+    result = subprocess.run(f"{show} >&-", shell=True, capture_output=True)
+    assert (result.returncode, result.stderr) == (2, b"tracerig: standard output is closed.\n")
+
+
+def test_it_says_when_it_killed_what_the_command_left_running(trace):
+    result = trace("sh", "-c", "sleep 60 &")
+    assert (result.returncode, b"survivor-killed" in result.stderr) == (0, True)
+
+
+def test_a_launch_that_fails_leaves_no_trace(trace, path, tmp_path):
+    (script := tmp_path / "script").write_text("#!/no/such/interpreter\n")
+    script.chmod(0o755)
+    assert trace(script).returncode == 127
+    assert not list(path.parent.glob(f"{path.name}*"))
 
 
 def test_a_command_that_cannot_run_costs_no_earlier_trace(trace, path, tmp_path):

@@ -80,6 +80,17 @@ def test_parted_from_its_log_it_is_still_marked_incomplete(path):
     python(KILLED_MIDWAY, path)
     with open_trace(path.rename(path.with_name("alone.db"))) as trace:
         assert (trace.state, trace.health) == ("incomplete", "degraded")
+        assert "alone.db-wal" in trace.diagnostics[-1].message
+
+
+def test_after_a_quiet_moment_the_file_needs_no_log(path, monkeypatch):
+    monkeypatch.setattr("tracerig.recorder.store.writer._COMMIT_SECONDS", 0)
+    monkeypatch.setattr("tracerig.recorder.store.writer._CHECKPOINT_SECONDS", 0)
+    with ScriptedEngine(path) as engine:
+        engine.call(text="kept")
+        subprocess.run(["cp", path, copy := path.with_name("copy.db")], check=True)
+    with open_trace(copy) as trace:
+        assert (trace.state, [call.text for call in trace.calls()]) == ("incomplete", ["kept"])
 
 
 @pytest.mark.parametrize("how", ["finished", "killed", "killed, and the index removed"])

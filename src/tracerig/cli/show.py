@@ -3,11 +3,13 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from tracerig.recorder import Trace, open_trace
+from tracerig.recorder.export.files import write_output
 from tracerig.recorder.export.outline import outline
 from tracerig.recorder.text import harmless
 
@@ -20,16 +22,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with open_trace(args.file) as trace:
-        if args.json:
-            _print_json(trace)
-        else:
-            for line in outline(trace, full=args.full):
-                sys.stdout.buffer.write(f"{harmless(line)}\n".encode(sys.stdout.encoding, "backslashreplace"))
-    sys.stdout.flush()
+        lines = (f"{harmless(line)}\n" for line in outline(trace, full=args.full))
+        pieces = _json(trace) if args.json else lines
+        write_output(None, (piece.encode(sys.stdout.encoding, "backslashreplace") for piece in pieces))
     return 0
 
 
-def _print_json(trace: Trace) -> None:
+def _json(trace: Trace) -> Iterator[str]:
     """A call to a line, and in ASCII, so that no control character reaches a terminal."""
     head = {
         "version": 1,
@@ -41,7 +40,7 @@ def _print_json(trace: Trace) -> None:
         "lost_bytes": trace.lost_bytes,
         "diagnostics": [str(diagnostic) for diagnostic in trace.diagnostics],
     }
-    print(json.dumps(head).removesuffix("}"), end=', "calls": [')
+    yield json.dumps(head).removesuffix("}") + ', "calls": ['
     for number, call in enumerate(trace.calls()):
-        print("," if number else "", json.dumps(msgspec.to_builtins(call)), sep="\n", end="")
-    print("\n]}")
+        yield (",\n" if number else "\n") + json.dumps(msgspec.to_builtins(call))
+    yield "\n]}\n"

@@ -67,15 +67,16 @@ def _summarise(path: Path) -> tuple[int, bool]:
         with open_trace(path) as trace:
             tally = tally_of(trace.calls())
             _say(f"{count_of(tally)}, health {trace.health}, in {path}")
-            faults = [diagnostic for diagnostic in trace.diagnostics if diagnostic.degrades]
-    except InputError as error:  # the command removed it, say; its exit status still counts
+            clean = trace.health == "clean"
+            faults = sorted(trace.diagnostics, key=lambda diagnostic: not diagnostic.degrades)
+    except InputError as error:  # the command overwrote it, say; its exit status still counts
         _say(error.cause)
         return 0, False
     for diagnostic in faults[:_DIAGNOSTICS_SHOWN]:
         _say(str(diagnostic))
     if len(faults) > _DIAGNOSTICS_SHOWN:
         _say(f"and {len(faults) - _DIAGNOSTICS_SHOWN} more: see tracerig show {path}")
-    return tally.total() - tally["prewarm"], not faults
+    return tally.total() - tally["prewarm"], clean
 
 
 def _say(line: str) -> None:

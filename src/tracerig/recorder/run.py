@@ -3,11 +3,12 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
 from tracerig import __version__
+from tracerig.errors import TracerigError
 from tracerig.recorder.capture import Capture
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
 from tracerig.recorder.probes import plans_for, watch
@@ -33,11 +34,26 @@ def record(argv: Sequence[str], output: Path, name: str | None = None) -> Ending
         tracer_version=__version__,
         start_ns=time.time_ns(),
     )
+    _reserve_closed_streams()
     with closing(Writer(output, run)) as writer:
         recording = Recording(writer, secrets)
-        with Capture(argv, lambda path, executable: plans_for(path), watch=watch) as capture:
+        with ExitStack() as running:
+            try:
+                capture = running.enter_context(
+                    Capture(argv, lambda path, executable: plans_for(path), watch=watch)
+                )
+            except TracerigError:
+                writer.discard()
+                raise
             for batch in capture:
                 recording.add(batch)
         recording.end(time.time_ns())
         writer.finish(time.time_ns(), capture.returncode)
     return Ending(capture.returncode, writer.failure)
+
+
+def _reserve_closed_streams() -> None:
+    """Otherwise SQLite fills those numbers with descriptors that the command would inherit."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR | os.O_CLOEXEC)) <= 2:
+        pass
+    os.close(descriptor)

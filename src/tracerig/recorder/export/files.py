@@ -15,7 +15,7 @@ _LATE_CONTROL = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
 
 def write_json(path: Path | None, pieces: Iterable[bytes]) -> None:
-    if path is None and sys.stdout.isatty():
+    if path is None and os.isatty(1):
         pieces = (_LATE_CONTROL.sub(lambda found: b"\\u%04x" % found[0][-1], piece) for piece in pieces)
     write_output(path, pieces)
 
@@ -23,6 +23,8 @@ def write_json(path: Path | None, pieces: Iterable[bytes]) -> None:
 def write_output(path: Path | None, pieces: Iterable[bytes]) -> None:
     """Write to standard output, or to a file that is as private as a trace and appears only when whole."""
     if path is None or str(path) in ("-", "/dev/stdout"):
+        if sys.stdout is None:
+            raise InputError("standard output is closed.")
         sys.stdout.buffer.writelines(pieces)
         sys.stdout.buffer.flush()
         return

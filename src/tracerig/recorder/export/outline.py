@@ -52,7 +52,8 @@ def _lines(trace: Trace, action: Action, width: int | None) -> Iterator[str]:
 
 
 def _call_lines(trace: Trace, call: Call, width: int | None) -> Iterator[str]:
-    facts = [call.api, call.library, f"HTTP {call.http_status}" if call.http_status else "no response"]
+    unanswered = "no response" if call.end_ns else "still open"
+    facts = [call.api, call.library, f"HTTP {call.http_status}" if call.http_status else unanswered]
     tokens = {"in": call.usage.input_tokens, "out": call.usage.output_tokens}
     facts += (f"{count} {way}" for way, count in tokens.items() if count is not None)
     if call.end_ns:

@@ -48,6 +48,14 @@ def format_of(path: Path) -> int | None:
     return int.from_bytes(header[60:64])
 
 
+def lacks_log(path: Path) -> bool:
+    """Whether the file was left with commits in a write-ahead log, and that log is not beside it."""
+    with path.open("rb") as file:
+        uses_log = file.read(19)[18:] == b"\x02"
+    log = Path(f"{path.resolve()}-wal")
+    return uses_log and not (log.exists() and log.stat().st_size)
+
+
 def refuse_newer(path: Path, version: int) -> None:
     if version > FORMAT:
         raise InputError(

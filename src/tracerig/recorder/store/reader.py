@@ -46,6 +46,7 @@ class Trace:
         self.path = path
         _require_trace(path)
         running = layout.is_being_written(path)
+        self._lacks_log = layout.lacks_log(path)
         with ExitStack() as resources:
             try:
                 self._db = _connect(path.resolve(), resources)
@@ -85,6 +86,8 @@ class Trace:
             found.append(Diagnostic(self.end_ns, None, "lost-bytes", message, True))
         if self.state == "incomplete":
             message = "the trace ends early: the tracer was killed, or could not write to its disk"
+            if self._lacks_log:
+                message += f"; {self.path.name}-wal, which may hold more of it, is not beside it"
             found.append(Diagnostic(self.end_ns, None, "incomplete", message, True))
         return found
 

@@ -19,6 +19,8 @@ from tracerig.recorder.store.records import Action, Diagnostic, Link, Row, Run, 
 # What a kill can cost: changes wait in memory for at most this long, or until they are this large.
 _COMMIT_SECONDS = 0.05
 _COMMIT_BYTES = 1 << 20
+# After this long with nothing to write, the log is copied into the file, which may be parted from it.
+_CHECKPOINT_SECONDS = 0.5
 _READER_PATIENCE_SECONDS = 2.0
 
 _ROW = "INSERT INTO rows (stream, direction, time_ns, pid, symbol, data, lost) VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -35,11 +37,13 @@ class Writer:
         # Why writing stopped, if it did.
         self.failure: str | None = None
         self._run = run
+        self._wanted = True
         self._ids = count(1)
         self._rows: list[tuple[Any, ...]] = []
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
         self._waiting_bytes = 0
         self._committed_at = 0.0
+        self._log_is_ahead = False
         self._path = Path(os.path.realpath(path))
         self._lock = _create(self._path)
         try:
@@ -95,6 +99,10 @@ class Writer:
     def commit_if_due(self) -> None:
         if self._waiting_bytes >= _COMMIT_BYTES or time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
             self.commit()
+            if self._log_is_ahead and time.monotonic() - self._committed_at >= _CHECKPOINT_SECONDS:
+                self._log_is_ahead = False
+                with contextlib.suppress(sqlite3.Error):
+                    self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def commit(self) -> None:
         rows, statements = self._rows, self._statements
@@ -109,7 +117,7 @@ class Writer:
         except sqlite3.Error as error:
             # Going on after a hole would leave rows that join up wrongly, so the trace ends here.
             self.failure = str(error)
-        self._committed_at = time.monotonic()
+        self._committed_at, self._log_is_ahead = time.monotonic(), True
 
     def finish(self, end_ns: int, returncode: int) -> None:
         run = msgspec.structs.replace(self._run, end_ns=end_ns, returncode=returncode)
@@ -118,13 +126,32 @@ class Writer:
 
     def close(self) -> None:
         self.commit()
+        removed = not os.fstat(self._lock).st_nlink
         # Fold the log into the file. With no room for that, or a reader in the way, it stays beside it.
         with contextlib.suppress(sqlite3.Error):
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            self._db.execute("PRAGMA journal_mode = DELETE")
+            if not removed:
+                self._db.execute("PRAGMA journal_mode = DELETE")
+        if removed and self._wanted:
+            self._put_back()
         self._db.close()
         # Last, because closing any descriptor of the file drops SQLite's own locks.
         os.close(self._lock)
+
+    def discard(self) -> None:
+        """Leave no file, because there was no run."""
+        self._wanted = False
+        _remove(self._path)
+
+    def _put_back(self) -> None:
+        """An agent that cleans its folder, as `git clean` does, should not lose its own record."""
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch(0o600, exist_ok=False)
+            _remove(self._path, layout.SIDECARS)
+            self._db.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(self._path),))
+        except (OSError, sqlite3.Error) as error:
+            self.failure = f"it was removed during the run, and cannot be put back: {error}"
 
     def _queue(self, sql: str, *parameters: Any) -> None:
         self._statements.append((sql, parameters))
@@ -159,8 +186,8 @@ def _refuse_unless_replaceable(path: Path) -> None:
         raise InputError(f"another tracerig is writing {path}.", "Give -o another path.")
 
 
-def _remove(path: Path) -> None:
-    for suffix in (*layout.SIDECARS, ""):
+def _remove(path: Path, suffixes: tuple[str, ...] = (*layout.SIDECARS, "")) -> None:
+    for suffix in suffixes:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 

@@ -70,7 +70,7 @@ def test_an_agent_that_goes_silent_times_out_with_its_partial_log(agent, tmp_pat
     # A shell is the agent here, since it has spoken long before any timeout.
     script = """echo '{"type": "thread.started", "thread_id": "t1"}'; printf 'half a li'; sleep 600"""
     silent = dataclasses.replace(agent(vendor="codex"), prefix=("sh", "-c", script))
-    outcome = run(silent, tmp_path, timeout=1)
+    outcome = run(silent, tmp_path, timeout=2)
     assert (outcome.ok, outcome.problems[0], outcome.tree_gone) == (False, "timeout", True)
     assert [(event.kind, event.id or event.text) for event in outcome.events] == [
         ("session", "t1"),

@@ -63,7 +63,6 @@ class Turn:
         self._stderr = bytearray()
         self._ended = self._stopped = self._given_up = False
         self._outcome: futures.Future[Outcome] = futures.Future()
-        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._tree = Tree(
             agent.argv(prompt, resume),
             # opencode believes PWD over its real working directory.
@@ -74,6 +73,7 @@ class Turn:
             stderr=subprocess.PIPE,
         )
         self.pid = self._tree.pid
+        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._reader = threading.Thread(target=self._run, name=f"{agent.vendor.name} turn", daemon=True)
         self._reader.start()
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tracerig.agents.canary import Options, run_scenarios
 from tracerig.agents.vendors import find_vendor
@@ -25,4 +26,5 @@ def drive(settings: Settings, context: Context) -> Iterable[Check]:
     report = run_scenarios(options, context.artifacts[settings.vendor], context.folder)
     for note in report.notes:
         context.progress(note)
-    return [finding.as_check() for finding in report.findings]
+    for finding in report.findings:
+        yield replace(finding.as_check(), detail=f"{finding.line} network={report.network}")

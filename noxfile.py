@@ -18,6 +18,7 @@ from ci.matrix import Entry, entries  # noqa: E402
 nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_venv = "yes"
+CORES = len(os.sched_getaffinity(0))
 PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 
 
@@ -60,8 +61,7 @@ def cli(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, "tasks", "tests", extras="live")
-    workers = min(len(os.sched_getaffinity(0)), 8)
-    session.run("pytest", *(session.posargs or [f"--numprocesses={workers}", "--quiet"]))
+    session.run("pytest", *(session.posargs or [f"--numprocesses={min(CORES, 8)}", "--quiet"]))
 
 
 @nox.session(default=False)
@@ -69,6 +69,24 @@ def sanitizers(session: nox.Session) -> None:
     """Run the engine's tests under AddressSanitizer and UBSan."""
     install(session, "tests")
     session.run("python", "tests/capture/sanitized.py", *(session.posargs or ["--quiet"]))
+
+
+@nox.session(default=False)
+def fuzz(session: nox.Session) -> None:
+    """Fuzz the parsers that the project wrote: `./nox -s fuzz -- [TARGET...] --seconds 600`."""
+    install(session, "fuzz")
+    session.run("python", "-m", "fuzz", *session.posargs)
+
+
+@nox.session(default=False)
+def soak(session: nox.Session) -> None:
+    """Check the default cases, or those named, 20 times with two jobs to a core. Stops at a failure."""
+    install(session)
+    for number in range(1, 21):
+        session.log(f"pass {number} of 20")
+        session.run(
+            "tracerig", "check", "--strict", f"--jobs={2 * CORES}", "--out=results/soak", *session.posargs
+        )
 
 
 @nox.session(default=False)

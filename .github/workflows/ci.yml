@@ -25,7 +25,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, types, tests]
+        session: [lint, types, tests, sanitizers, sabotage, package]
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare

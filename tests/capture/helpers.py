@@ -13,10 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+from elftools.elf.elffile import ELFFile
 
 from tracerig.recorder.capture import Capture
 from tracerig.recorder.capture.events import Closed, Data, Diagnostic, Opened
 from tracerig.recorder.probes import plans_for
+from tracerig.recorder.probes.plan import Plan, Point
 
 PROGRAMS = Path(__file__).with_name("programs")
 ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(PROGRAMS), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -24,6 +26,23 @@ ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(PROGRAMS), "PYTHOND
 
 def find_plans(path, executable):
     return plans_for(path)
+
+
+def plan_of(program, convention="returns-ssize", sized=True, **directions):
+    """A plan with a point on each named function of the program."""
+    points = []
+    with open(program, "rb") as file:
+        elf = ELFFile(file)
+        for name, direction in directions.items():
+            [symbol] = elf.get_section_by_name(".symtab").get_symbol_by_name(name)
+            [offset] = elf.address_offsets(symbol["st_value"])
+            size = symbol["st_size"] * sized
+            points.append(
+                Point(symbol=name, offset=offset, direction=direction, convention=convention, size=size)
+            )
+    return Plan(
+        library="openssl", resolver="test", source="executable", path=str(program), points=tuple(points)
+    )
 
 
 def python(source, *arguments):

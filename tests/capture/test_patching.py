@@ -5,11 +5,9 @@ import subprocess
 
 import psutil
 import pytest
-from elftools.elf.elffile import ELFFile
 
-from tests.capture.helpers import await_state, trace
+from tests.capture.helpers import await_state, plan_of, trace
 from tracerig.recorder.capture.events import Data, Diagnostic, Exited, Forked, Lost
-from tracerig.recorder.probes.plan import Plan, Point
 
 SHAPES = [
     "rip_relative",
@@ -22,21 +20,9 @@ SHAPES = [
 ]
 
 
-def probing(program, convention="returns-ssize", sized=True, **directions):
-    """A resolver with a point on each named function of the program."""
-    points = []
-    with open(program, "rb") as file:
-        elf = ELFFile(file)
-        for name, direction in directions.items():
-            [symbol] = elf.get_section_by_name(".symtab").get_symbol_by_name(name)
-            [offset] = elf.address_offsets(symbol["st_value"])
-            size = symbol["st_size"] * sized
-            points.append(
-                Point(symbol=name, offset=offset, direction=direction, convention=convention, size=size)
-            )
-    plan = Plan(
-        library="openssl", resolver="test", source="executable", path=str(program), points=tuple(points)
-    )
+def probing(program, *settings, **more):
+    """A resolver with that plan for the executable."""
+    plan = plan_of(program, *settings, **more)
     return lambda path, executable: [plan] if executable else []
 
 

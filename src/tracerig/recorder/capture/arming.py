@@ -17,12 +17,13 @@ from tracerig.recorder.probes.plan import Point
 _BREAKPOINT = b"\xcc"
 _LONGEST_INSTRUCTION = 15
 # Above the longest stub, and above what one breakpoint needs.
-_STUB_BYTES, _STEP_BYTES = 384, 48
+_STUB_BYTES, _STEP_BYTES = 512, 48
 # How far to look for jumps back into a function's first bytes when its size is not known.
 _ASSUMED_SIZE = 1024
 _REACH = 1 << 30
-# What stubs write to: a page for the ticket counter, then Go's table.
-_DATA_BYTES = mmap.PAGESIZE + 64 * lib.GO_SLOTS
+# The stubs' data: a page for the ticket counter, one for the ring's address, then Go's table.
+_RING_POINTER, _GO_TABLE = mmap.PAGESIZE, 2 * mmap.PAGESIZE
+_DATA_BYTES = _GO_TABLE + 64 * lib.GO_SLOTS
 _COUNT_RULES = {
     "returns-int": lib.COUNT_INT,
     "nspr": lib.COUNT_INT,
@@ -155,8 +156,13 @@ class _Patch:
             "flags_in_rcx": point.symbol == "PR_Recv",
         }
         if point.direction == "inbound":
-            seen = self._stub.wrap(original, self._counter, only_if_positive=True)
-            self._site(lib.SITE_READ_RETURN, seen, **fields)
+            self._stub.call(original, self._counter, only_if_positive=True)
+            # Only at a stop can NSPR's plaintext be told from its files and its ciphertext.
+            if point.convention != "nspr":
+                pointer = self._counter + _RING_POINTER
+                start, end = self._stub.copy_and_return(pointer, fields["count"])
+                fields |= {"ring_pointer": pointer, "copy_start": start, "copy_end": end}
+            self._site(lib.SITE_READ_RETURN, self._stub.stop_and_return(), **fields)
         else:
             self._site(lib.SITE_WRITE_ENTRY, self._stub.stop(), **fields)
             self._site(lib.SITE_WRITE_RETURN, self._stub.wrap(original, self._counter), **fields)
@@ -180,7 +186,7 @@ class _Patch:
             raise CannotPatch("its plan lacks the body or the returns")
         body = address + point.body - point.offset
         kind = _GO_KINDS[point.direction]
-        table = 0 if kind == lib.SITE_GO_WRITE else self._counter + mmap.PAGESIZE
+        table = 0 if kind == lib.SITE_GO_WRITE else self._counter + _GO_TABLE
         rest = read_stopped(body, address + point.size - body)
         if kind == lib.SITE_GO_READ and (covered := displace.under_jump(rest, body)):
             original = self._copy(covered)

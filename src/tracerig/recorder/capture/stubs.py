@@ -7,10 +7,19 @@ here are `Saved` and `Frame` in native/sites.c.
 
 from tracerig.recorder.capture._native import lib
 
-_SYS_GETPID = 39
+_SYS_GETPID, _SYS_GETTID, _SYS_CLOCK_GETTIME = 39, 186, 228
 # A function gets this many stack arguments passed on, in case it is not the one that it was taken for.
 _STACK_ARGUMENTS = 8
 _FRAME_BYTES = 7 * 8
+# A ring's BUSY bit, as a displacement: adding it sets the bit, and adding it again clears it.
+_BUSY = -(1 << 31)
+# With eight registers pushed on the frame: the call's count into r9, and the size of its buffer into rcx.
+_LOAD_COUNT = {
+    lib.COUNT_INT: "41 89 c1  8b 4c 24 60",  # mov r9d, eax; mov ecx, [rsp+96]
+    lib.COUNT_SSIZE: "49 89 c1  48 8b 4c 24 60",  # mov r9, rax; mov rcx, [rsp+96]
+    lib.COUNT_AT_RCX: "4c 8b 4c 24 68  4d 8b 09  48 8b 4c 24 60",  # mov r9, [[rsp+104]]; mov rcx, [rsp+96]
+    lib.COUNT_AT_R8: "4c 8b 4c 24 70  4d 8b 09  48 8b 4c 24 60",  # mov r9, [[rsp+112]]; mov rcx, [rsp+96]
+}
 
 
 def _int32(value: int) -> bytes:
@@ -38,6 +47,10 @@ class Stub:
     def _move_stack(self, distance: int) -> None:
         self.add("48 8d a4 24", _int32(distance))  # lea rsp, [rsp+distance], which keeps the flags
 
+    def _syscall(self, number: int) -> None:
+        self.add("b8", _int32(number))  # mov eax, number
+        self.add("0f 05")  # syscall
+
     def jump(self, target: int) -> None:
         self._relative("e9", target)
 
@@ -46,8 +59,7 @@ class Stub:
         self._move_stack(-128)  # the red zone
         self.add("41 53  51  50  57")  # push r11, rcx, rax, rdi
         self.add("bf", _int32(lib.STUB_MAGIC))  # mov edi, MAGIC
-        self.add("b8", _int32(_SYS_GETPID))  # mov eax, getpid
-        self.add("0f 05")  # syscall
+        self._syscall(_SYS_GETPID)
         seen = self.here
         self.leave_stop()
         return seen
@@ -63,8 +75,13 @@ class Stub:
         seen = self.stop()
         return seen, start - 1, self.here - start
 
-    def wrap(self, function: int, counter: int, *, only_if_positive: bool = False) -> int:
+    def wrap(self, function: int, counter: int) -> int:
         """Call the function, stop once with its arguments and its result, and return to its caller."""
+        self.call(function, counter)
+        return self.stop_and_return()
+
+    def call(self, function: int, counter: int, *, only_if_positive: bool = False) -> None:
+        """Call the function, and go on with its arguments and its tickets on the stack."""
         self.add("41 50  51  52  56  57")  # push r8, rcx, rdx, rsi, rdi
         self._relative("ff 35", counter)  # push [counter]
         self._move_stack(-8)  # for the second ticket; it also aligns the stack
@@ -78,9 +95,65 @@ class Stub:
         self._move_stack(8)
         self._relative("f0 48 ff 05", counter)  # lock inc qword [counter]
         self._relative("ff 35", counter)  # push [counter]
+
+    def stop_and_return(self) -> int:
         seen = self.stop()
         self._return()
         return seen
+
+    def copy_and_return(self, ring_pointer: int, count_rule: int) -> tuple[int, int]:
+        """After `call`, append the bytes read to the ring (`Entry` in native/ring.c) and return.
+
+        With no ring, no room, another writer or an absurd count, it falls through. Returns the extent
+        of the code that can fault, whose end is where it gives up.
+        """
+        restore = "58  59  5a  5e  5f  41 58  41 59  41 5b"  # pop rax, rcx, rdx, rsi, rdi, r8, r9, r11
+        exits = []
+
+        def give_up_if(condition: str) -> None:
+            self.add({"zero": "0f 84", "not zero": "0f 85", "above": "0f 87"}[condition], bytes(4))
+            exits.append(len(self.code))
+
+        self.add("41 53  41 51  41 50  57  56  52  51  50")  # push the same
+        start = self.here
+        self._relative("4c 8b 05", ring_pointer)  # mov r8, [ring_pointer]
+        self.add("4d 85 c0")  # test r8, r8
+        give_up_if("zero")
+        self.add(_LOAD_COUNT[count_rule] + "49 39 c9")  # cmp r9, rcx
+        give_up_if("above")
+        self.add("49 81 f9", _int32(lib.RING_BYTES))  # cmp r9, RING_BYTES
+        give_up_if("above")
+
+        self.add("41 8b 00")  # mov eax, [r8]: the state, which is too large when busy or closed
+        self.add("4a 8d 8c 08", _int32(lib.RING_ENTRY_BYTES))  # lea rcx, [rax+r9+ENTRY]
+        self.add("48 81 f9", _int32(lib.RING_BYTES))  # cmp rcx, RING_BYTES
+        give_up_if("above")
+        self.add("8d 90", _int32(_BUSY))  # lea edx, [rax+BUSY]
+        self.add("f0 41 0f b1 10")  # lock cmpxchg [r8], edx
+        give_up_if("not zero")
+
+        self.add("49 8d 74 00 04  31 ff")  # lea rsi, [r8+rax+4]; xor edi, edi: the real-time clock
+        self._syscall(_SYS_CLOCK_GETTIME)
+        self.add("85 c0")  # test eax, eax
+        give_up_if("not zero")
+        self._syscall(_SYS_GETTID)
+        self.add("48 8d 7e 10  48 ab")  # lea rdi, [rsi+16]; stosq
+        self._relative("48 8d 05", start)  # lea rax, [start]
+        self.add("48 ab  4c 89 c8  48 ab")  # stosq; mov rax, r9; stosq
+        self.add("48 8d 74 24 40  48 a5  48 a5  48 a5")  # lea rsi, [rsp+64]; movsq the tickets and rdi
+        self.add("48 8b 36  4c 89 c9  f3 a4")  # mov rsi, [rsi]; mov rcx, r9; rep movsb
+
+        self.add("42 8d 8c 0a", _int32(lib.RING_ENTRY_BYTES + _BUSY))  # lea ecx, [rdx+r9+ENTRY+BUSY]
+        self.add("89 d0  f0 41 0f b1 08")  # mov eax, edx; lock cmpxchg [r8], ecx
+        give_up_if("not zero")
+        self.add(restore)
+        self._return()
+
+        end = self.here
+        for after in exits:
+            self.code[after - 4 : after] = _int32(len(self.code) - after)
+        self.add(restore)
+        return start, end
 
     def note_go_call(self, table: int, function: int) -> None:
         """Fill the goroutine's slot (`Entry` in native/golang.c) and go on to the function, or fall

@@ -54,6 +54,9 @@ typedef struct {
     uint64_t resume;  /* where to go on after an int3; 0 in a stub */
     uint64_t wrapped; /* a candidate goes on there instead when its return is wanted too */
     uint64_t table;   /* Go: where Read notes its arguments without stopping, or 0 */
+    /* A read: where its stub looks for a ring, at the start of a page, and the code that copies into it.
+     * The end of that code leads to the stop. All are 0 if it always stops. */
+    uint64_t ring_pointer, copy_start, copy_end;
     uint64_t retire_address;
     uint8_t retire_byte; /* written there, it ends this site's stops */
     SiteKind kind;
@@ -91,6 +94,7 @@ typedef struct {
 enum { STUB_MAGIC = 0x74726967 };
 /* Go's table has 256 slots of 64 bytes. A goroutine's is the top byte of its address times this. */
 enum { GO_SLOTS = 256, GO_HASH = 0x61c88647 };
+enum { RING_BYTES = 262144, RING_ENTRY_BYTES = 64 };
 enum { QUEUE_BYTES = 2097152 };
 
 Launch engine_check(void);

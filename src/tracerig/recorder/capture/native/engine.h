@@ -44,6 +44,8 @@ static inline void *resize(void *block, size_t size) {
     return block;
 }
 
+enum { PAGE_BYTES = 4096 };
+
 typedef struct user_regs_struct Regs;
 
 typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS } SocketState;
@@ -93,6 +95,8 @@ typedef struct {
     uint64_t scratch;     /* a page of the child's for injected calls, or 0 */
     bool hidden;          /* not dumpable: /proc and process_vm_readv are closed to us */
     int memory;           /* /proc/PID/mem, held only while hidden; else -1 */
+    bool sandboxed;       /* it or an ancestor has asked for a seccomp filter of its own */
+    uint64_t read_stops;
     bool had_threads;
     bool had_sockets; /* at its death */
     LIST(Site) sites;
@@ -115,6 +119,12 @@ typedef struct {
     long number;
     uint64_t args[6];
 } Syscall;
+
+/* A probed call that has returned. Tickets come from a counter that each reporting return raises, so
+ * a call's two tickets enclose those of the calls inside it. */
+typedef struct {
+    uint64_t ticket_after, ticket_before, connection;
+} Return;
 
 /* What the last probed call on a thread reported, so that a probed caller does not repeat it. */
 typedef struct {
@@ -172,6 +182,7 @@ void process_exited(Process *process, int status);
 typedef struct {
     uint64_t address, size;
 } Span;
+int proc_open(pid_t tid, const char *name, int flags);
 ssize_t proc_read(pid_t tid, const char *name, char *into, size_t size);
 size_t memory_read(Task *task, uint64_t address, void *into, size_t size);
 bool memory_write(Task *task, uint64_t address, const void *from, size_t size);
@@ -225,6 +236,15 @@ void images_forget(void);
 /* sites.c */
 void site_stub_stop(Task *task, uint64_t address, uint64_t stack);
 bool site_breakpoint(Task *task);
+bool site_fault(Task *task);
+bool site_copied(Task *task, uint64_t stub, const Return *call, int64_t time_ns, const void *data,
+                 size_t size);
+
+/* ring.c */
+void ring_offer(Task *task, const Site *site);
+void ring_close(Process *process);
+void rings_drain(void);
+bool rings_open(void);
 
 /* golang.c */
 void go_stop(Task *task, const Site *site, const Regs *regs);

@@ -99,7 +99,8 @@ void filter_base(Filter *filter) {
     RULE(filter, SYS_socket, EQUALS(0, AF_INET6), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_STREAM});
     RULE(filter, SYS_mmap, {2, PROT_EXEC, PROT_EXEC, PROT_EXEC}, {3, MAP_ANONYMOUS | MAP_SHARED, 0, 0});
     RULE(filter, SYS_prctl, EQUALS(0, PR_SET_DUMPABLE));
-    static const int always[] = {SYS_close_range, SYS_exit_group, SYS_sendmsg};
+    RULE(filter, SYS_prctl, EQUALS(0, PR_SET_SECCOMP));
+    static const int always[] = {SYS_close_range, SYS_exit_group, SYS_seccomp, SYS_sendmsg};
     for (size_t index = 0; index < COUNT(always); index++) rule(filter, always[index], NULL, 0);
     answer(filter, SECCOMP_RET_ALLOW);
 }

@@ -63,6 +63,11 @@ static void on_first_stop(Task *task, bool in_group_stop) {
     sockets_after_fork(task);
 }
 
+static bool caused_by_probe(Task *task, int signal) {
+    if (signal == SIGTRAP) return site_breakpoint(task);
+    return (signal == SIGSEGV || signal == SIGBUS) && site_fault(task);
+}
+
 static void on_stop(Task *task, int status) {
     int event = status >> 16, signal = WSTOPSIG(status);
     long deliver = 0;
@@ -82,7 +87,7 @@ static void on_stop(Task *task, int status) {
         }
     } else if (event) {
         on_new_task(task);
-    } else if (signal != SIGTRAP || !site_breakpoint(task)) {
+    } else if (!caused_by_probe(task, signal)) {
         deliver = signals_deliver(task, signal);
     }
     if (inject_finish(task))
@@ -111,6 +116,7 @@ static void kill_survivor(Task *task, void *context) {
 }
 
 static void on_tick(void) {
+    if (rings_open()) signals_tick_soon();
     if (killing || !(aborted || deadline_ms)) return;
     killing = aborted || signals_want_end() || monotonic_ms() >= deadline_ms;
     if (killing) tasks_each(kill_survivor, NULL);
@@ -135,6 +141,7 @@ void engine_run(void) {
         int status;
         pid_t tid = wait_next(&status);
         if (tid < 0 && errno != EINTR) break;
+        rings_drain();
         Task *task = tid > 0 ? task_find(tid) : NULL;
         if (tid > 0 && !WIFSTOPPED(status)) {
             if (task) on_death(task, status);

@@ -7,7 +7,7 @@
 
 static char chunk[CHUNK_BYTES];
 
-static int proc_open(pid_t tid, const char *name, int flags) {
+int proc_open(pid_t tid, const char *name, int flags) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", tid, name);
     return open(path, flags | O_CLOEXEC);

@@ -44,7 +44,7 @@ static bool half_full(void) { return used >= QUEUE_BYTES / 2; }
 /* Waits while the queue is full, which keeps the tracees stopped: that is the back-pressure. */
 void emit(Record record, const void *data, size_t size) {
     record.size = (uint32_t)MIN(size, QUEUE_BYTES / 2 - sizeof record);
-    record.time_ns = clock_ns(CLOCK_REALTIME);
+    if (!record.time_ns) record.time_ns = clock_ns(CLOCK_REALTIME);
     pthread_mutex_lock(&lock);
     while (!discarding && used + sizeof record + record.size > QUEUE_BYTES)
         pthread_cond_wait(&changed, &lock);

@@ -124,7 +124,9 @@ static bool has_terminal(void) {
  * follows at the next tick, so that the other processes can act on the same key press first. */
 void signals_root_stopped(int signal) {
     root_stop = signal && (stop_asked || (signal != SIGSTOP && has_terminal())) ? signal : 0;
-    if (root_stop) signals_tick_soon();
+    if (!root_stop) return;
+    signals_tick_soon();
+    ticked = false; /* one that was due for another reason comes too early */
 }
 
 static void set_timer(long interval_ns) {

@@ -9,12 +9,12 @@ typedef struct {
     uint64_t rdi, rax, rcx, r11;
 } Saved;
 
-/* Above that, when a wrapped function has returned. Tickets come from a counter that each
- * reporting return raises, so a call's two tickets enclose those of the calls inside it. */
+/* Above that, when a wrapped function has returned. */
 typedef struct {
     Saved saved;
     uint8_t red_zone[RED_ZONE];
-    uint64_t ticket_after, ticket_before, rdi, rsi, rdx, rcx, r8;
+    Return call; /* its connection is rdi */
+    uint64_t rsi, rdx, rcx, r8;
 } Frame;
 
 static const Site *find(const Process *process, uint64_t address, bool breakpoint) {
@@ -60,24 +60,58 @@ static uint64_t byte_count(Task *task, const Site *site, const Frame *frame) {
     return 0;
 }
 
+static bool repeats(const Task *task, const Site *site, const Return *call) {
+    const Reported *last = &task->reported;
+    return last->kind == site->kind && last->connection == call->connection &&
+           last->ticket > call->ticket_before && last->ticket < call->ticket_after;
+}
+
+/* Notes that the call's bytes are reported, and gives the record for them. */
+static Record report(Task *task, const Site *site, const Return *call) {
+    task->reported = (Reported){call->connection, call->ticket_after, site->kind};
+    RecordKind kind = site->kind == SITE_WRITE_RETURN ? RECORD_OUTBOUND : RECORD_INBOUND;
+    return site_record(task, site, kind, call->connection);
+}
+
 static void on_return(Task *task, const Site *site, uint64_t stack) {
     Frame frame;
     if (!FETCH(task, stack, &frame)) {
         memory_failed(task);
         return;
     }
-    if (!carries_plaintext(task, site, frame.rdi)) return;
-    bool writes = site->kind == SITE_WRITE_RETURN;
-    const Reported *last = &task->reported;
-    bool repeats = last->kind == site->kind && last->connection == frame.rdi &&
-                   last->ticket > frame.ticket_before && last->ticket < frame.ticket_after;
-    Span span = {frame.rsi, repeats ? 0 : byte_count(task, site, &frame)};
-    if (span.size) {
-        task->reported = (Reported){frame.rdi, frame.ticket_after, site->kind};
-        memory_emit(task, site_record(task, site, writes ? RECORD_OUTBOUND : RECORD_INBOUND, frame.rdi),
-                    &span, 1, span.size);
-    }
-    if (writes) emit(site_record(task, site, RECORD_WRITE_END, frame.rdi), NULL, 0);
+    const Return *call = &frame.call;
+    if (!carries_plaintext(task, site, call->connection)) return;
+    Span span = {frame.rsi, repeats(task, site, call) ? 0 : byte_count(task, site, &frame)};
+    if (span.size) memory_emit(task, report(task, site, call), &span, 1, span.size);
+    if (site->kind == SITE_WRITE_RETURN)
+        emit(site_record(task, site, RECORD_WRITE_END, call->connection), NULL, 0);
+    else ring_offer(task, site);
+}
+
+static const Site *find_copying(const Process *process, uint64_t address) {
+    EACH(const Site, site, process->sites)
+        if (address >= site->copy_start && address < site->copy_end) return site;
+    return NULL;
+}
+
+/* A read that a stub has left in a ring. False if there is no such stub. */
+bool site_copied(Task *task, uint64_t stub, const Return *call, int64_t time_ns, const void *data,
+                 size_t size) {
+    const Site *site = find_copying(task->process, stub);
+    if (!site || !size || repeats(task, site, call)) return site;
+    Record record = report(task, site, call);
+    record.time_ns = time_ns;
+    emit(record, data, size);
+    return true;
+}
+
+/* False if the fault is the program's own. A stub that met one while it copied stops instead. */
+bool site_fault(Task *task) {
+    siginfo_t info;
+    if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) || info.si_code <= 0) return false;
+    long address = ptrace(PTRACE_PEEKUSER, task->tid, offsetof(Regs, rip), 0);
+    const Site *site = find_copying(task->process, (uint64_t)address);
+    return site && ptrace(PTRACE_POKEUSER, task->tid, offsetof(Regs, rip), site->copy_end) == 0;
 }
 
 static void on_candidate(Task *task, const Site *site, const Regs *regs) {
@@ -85,7 +119,7 @@ static void on_candidate(Task *task, const Site *site, const Regs *regs) {
     Registers values = {regs->rax, regs->rbx, regs->rcx, regs->rdx, regs->rsi,     regs->rdi,
                         regs->rbp, regs->rsp, regs->r8,  regs->r9,  regs->r10,     regs->r11,
                         regs->r12, regs->r13, regs->r14, regs->r15, site->function};
-    if (returned) values.rsp += sizeof(Frame) - offsetof(Frame, ticket_after);
+    if (returned) values.rsp += sizeof(Frame) - offsetof(Frame, call);
     if (hooks.candidate(task->process->pid, task->tid, task->process->image, site->tag, returned, &values))
         ptrace(PTRACE_POKEUSER, task->tid, offsetof(Regs, rip), site->wrapped);
 }

@@ -1,4 +1,4 @@
-/* The trapped syscalls that make, copy and close sockets, load code or hide a process. */
+/* The trapped syscalls that make, copy and close sockets, load code, or hide or confine a process. */
 #include "engine.h"
 
 #include <linux/close_range.h>
@@ -59,6 +59,12 @@ static void check_passed_sockets(Task *task) {
     }
 }
 
+/* The program's own filter might kill it for the syscalls that a ring takes. */
+static void on_sandbox(Process *process) {
+    process->sandboxed = true;
+    ring_close(process);
+}
+
 void syscall_entered(Task *task) {
     const uint64_t *args = task->call.args;
     const Transfer *transfer = transfer_of(task);
@@ -76,7 +82,9 @@ void syscall_entered(Task *task) {
     case SYS_exit_group:
         EACH(Descriptor, held, task->process->descriptors) socket_audit(task, held->fd);
         break;
+    case SYS_seccomp: on_sandbox(task->process); break;
     case SYS_prctl:
+        if (args[0] == PR_SET_SECCOMP) on_sandbox(task->process);
         if (args[0] != PR_SET_DUMPABLE || args[1] > 1) break;
         if (args[1] == 0) memory_hold(task);
         task->process->hidden = args[1] == 0;

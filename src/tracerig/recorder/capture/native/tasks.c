@@ -37,12 +37,13 @@ static Process *process_new(pid_t pid) {
 
 /* Forgets all that lived in the address space. */
 void process_reset(Process *process) {
+    ring_close(process);
     memory_drop(process);
     CLEAR(process->sites);
     CLEAR(process->layers);
     CLEAR(process->go_calls);
     process->image = ++images;
-    process->scratch = 0;
+    process->scratch = process->read_stops = 0;
     process->hidden = false;
 }
 
@@ -59,6 +60,7 @@ static Process *process_fork(const Process *parent, pid_t pid) {
     child->start_stack = parent->start_stack;
     child->scratch = parent->scratch;
     child->hidden = parent->hidden;
+    child->sandboxed = parent->sandboxed;
     EACH(Site, site, parent->sites) APPEND(child->sites, *site);
     EACH(Trap, trap, parent->traps) APPEND(child->traps, *trap);
     EACH(Descriptor, held, parent->descriptors) socket_attach(child, held->fd, held->socket);
@@ -136,6 +138,7 @@ void task_remove(Task *task) {
 }
 
 void process_exited(Process *process, int status) {
+    ring_close(process);
     EACH(Descriptor, held, process->descriptors) process->had_sockets |= held->socket->port != 0;
     while (process->descriptors.count) socket_detach(process, process->descriptors.items[0].fd);
     memory_drop(process);

@@ -139,6 +139,22 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it(tmp_path, preamble):
         terminal.expect("'returncode': 0")
 
 
+@pytest.mark.parametrize(
+    "stop", ["os.kill(os.getpid(), signal.SIGSTOP)", "signal.raise_signal(signal.SIGSTOP)"]
+)
+def test_a_command_that_stops_itself_gives_the_prompt_back(tmp_path, stop):
+    program = tmp_path / "program.py"
+    program.write_text(f"import os, signal\n{stop}\nprint(input().upper())\n")
+    with Terminal(["sh", "-i"]) as terminal:
+        terminal.expect("prompt>")
+        terminal.type(" ".join(tracer([python("")[0], program])) + "\n")
+        terminal.expect("Stopped")
+        terminal.expect("prompt>")
+        terminal.type("fg\nresumed\n")
+        terminal.expect("RESUMED")
+        terminal.expect("'returncode': 0")
+
+
 def test_a_command_stopped_alone_can_be_continued_alone():
     script = "(while sleep 0.1 && kill -CONT $$; do :; done) & kill -STOP $$; echo on"
     with running(tracer(["sh", "-c", script]), stderr=subprocess.DEVNULL) as process:

@@ -97,6 +97,24 @@ def test_more_connections_than_the_reserved_range_holds(server, limit, count):
     trace(python(source, server.port)).assert_equals(server, count)
 
 
+@pytest.mark.parametrize(
+    ("child", "parent"),
+    [("echo GET first; read reply", "ask(connection)"), ("echo GET first", "drain(connection.recv)")],
+    ids=["asks-again", "only-reads"],
+)
+def test_a_parent_reads_a_socket_that_its_child_was_first_to_write(server, child, parent):
+    source = f"""
+        import subprocess
+        tls_context()  # with probes, a socket's reads are not trapped until it proves plain
+        connection = connect()
+        for _ in range(100):
+            os.getppid()
+        subprocess.run({child!r}, shell=True, stdin=connection, stdout=connection)
+        {parent}
+    """
+    trace(python(source, server.port)).assert_equals(server, 1)
+
+
 def test_a_socket_inherited_from_outside_is_followed(server):
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         report = run_tracer(["sh", "-c", "echo GET outside; read reply"], stdin=connection, stdout=connection)

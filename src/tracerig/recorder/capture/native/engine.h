@@ -264,7 +264,7 @@ void socket_detach(Process *process, int fd);
 void socket_classify(Task *task, Socket *socket, SocketState state);
 void socket_call_ended(Task *task);
 void socket_audit(Task *task, int fd);
-void sockets_after_fork(Task *task);
+bool sockets_shared(Process *process);
 void sockets_after_exec(Task *task);
 
 /* traps.c */

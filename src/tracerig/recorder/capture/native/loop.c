@@ -51,8 +51,12 @@ static void on_exec(Task *task) {
 
 static void on_new_task(Task *parent) {
     unsigned long tid;
-    if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &tid) == 0 && !task_find((pid_t)tid))
-        task_adopt((pid_t)tid, parent->process);
+    if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &tid)) return;
+    Task *child = task_find((pid_t)tid);
+    if (!child) child = task_adopt((pid_t)tid, parent->process);
+    /* No filter can be added at this stop, so the parent makes another at its next syscall. */
+    bool forked = !child || child->process != parent->process;
+    if (forked && sockets_shared(parent->process) && !parent->steps) parent->steps = 1;
 }
 
 static void on_first_stop(Task *task, bool in_group_stop) {
@@ -60,7 +64,7 @@ static void on_first_stop(Task *task, bool in_group_stop) {
     if (task->tid != task->process->pid) return;
     if (!in_group_stop) inject_allow(STOP_AFTER_SYSCALL);
     if (task->process->hidden) memory_hold(task);
-    sockets_after_fork(task);
+    if (sockets_shared(task->process)) traps_update(task);
 }
 
 static bool caused_by_probe(Task *task, int signal) {

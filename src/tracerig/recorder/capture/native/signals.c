@@ -93,6 +93,15 @@ void signals_forward_to(pid_t pid) {
 
 bool signals_want_end(void) { return end_asked; }
 
+static bool has_terminal(void) {
+    int fd = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd >= 0 && close(fd) == 0;
+}
+
+static bool is_shells_job(void) {
+    return has_terminal() && getsid(getppid()) == getsid(0) && getpgid(getppid()) != getpgrp();
+}
+
 /* The signal to deliver, or 0. One sent to the process group reaches the root both directly and
  * through the tracer; the later twin is dropped. A relayed one gets its true sender back. */
 int signals_deliver(Task *task, int signal) {
@@ -104,6 +113,8 @@ int signals_deliver(Task *task, int signal) {
         info.si_pid = info.si_value.sival_int;
         ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
     }
+    /* As a shell's `suspend`, or a program in raw mode at Ctrl-Z: it expects `fg` to continue it. */
+    if (signal == SIGSTOP && info.si_code <= 0 && info.si_pid == root && is_shells_job()) stop_asked = true;
     if (info.si_code != SI_USER) return signal;
     int64_t now = monotonic_ms();
     bool twin = last[signal].sender == info.si_pid && last[signal].relayed != relayed &&
@@ -112,11 +123,6 @@ int signals_deliver(Task *task, int signal) {
     last[signal].relayed = relayed;
     last[signal].time_ms = twin ? 0 : now;
     return twin ? 0 : signal;
-}
-
-static bool has_terminal(void) {
-    int fd = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return fd >= 0 && close(fd) == 0;
 }
 
 /* `signal` is 0 when the root runs again. The tracer follows only a stop of the whole job: whoever

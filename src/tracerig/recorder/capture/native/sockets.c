@@ -108,10 +108,15 @@ void socket_audit(Task *task, int fd) {
     if (unseen > 1) report_unseen(task, socket, RECORD_LOST_INBOUND, unseen);
 }
 
-/* Another process may make the first write, and this one would then not be stopped to get its trap. */
-void sockets_after_fork(Task *task) {
-    EACH(Descriptor, held, task->process->descriptors) held->socket->wants_reads |= held->socket->port != 0;
-    traps_update(task);
+/* After a fork, the other process may make the first write, and this one would then not be stopped to
+ * get its trap. True if it may need one. */
+bool sockets_shared(Process *process) {
+    bool any = false;
+    EACH(Descriptor, held, process->descriptors) {
+        held->socket->wants_reads |= held->socket->port != 0;
+        any |= held->socket->state != SOCKET_TLS;
+    }
+    return any;
 }
 
 void sockets_after_exec(Task *task) {

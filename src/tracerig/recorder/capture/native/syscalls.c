@@ -122,12 +122,12 @@ void syscall_returned(Task *task, long result) {
                number == SYS_dup || number == SYS_fcntl);
 }
 
-/* The entry of any syscall of a thread that has just connected. Filters run after this stop. */
+/* The entry of any syscall of a thread that has just connected or forked. Filters run after this stop. */
 void syscall_stepped(Task *task) {
     if (task->steps) task->steps--;
     const Transfer *transfer = transfer_of(task);
-    if (!transfer || transfer->writes) return;
-    socket_find(task->process, task->call.args[transfer->fd])->wants_reads = true;
+    if (transfer && !transfer->writes)
+        socket_find(task->process, task->call.args[transfer->fd])->wants_reads = true;
     traps_update(task);
 }
 

@@ -102,8 +102,8 @@ void transfer_entered(Task *task, const Transfer *transfer) {
         }
         size_t count = load_spans(task, transfer->shape, 0);
         classify(task, socket, count);
-        /* The reply must find its trap in place, so this comes before the write. */
-        if (socket->sent == 0) traps_update(task);
+        /* The reply must find its trap in place, and another process may have made the first write. */
+        traps_update(task);
         if (socket->state == SOCKET_PLAIN)
             memory_preview(task, socket_record(task, socket, RECORD_WRITE_BEGIN), spans, count);
     } else if (socket->state == SOCKET_TLS || flags_of(task, transfer) & (MSG_PEEK | MSG_ERRQUEUE)) {

@@ -45,7 +45,7 @@ class Client:
         self._offered: list[Json] = []
         self._tool_kinds: dict[str, str] = {}
         self._cancelled = False
-        self.in_turn = False
+        self.prompted = self.in_turn = False
         self.last_heard = time.monotonic()
         self.chunks: list[str] = []
 
@@ -79,7 +79,8 @@ class Client:
         await self._configure(session)
         texts = [prompt] if early or not instructions else [instructions, prompt]
         blocks = [schema.TextContentBlock(type="text", text=text) for text in texts]
-        self.in_turn, self.last_heard = True, time.monotonic()
+        self.prompted = self.in_turn = True
+        self.last_heard = time.monotonic()
         try:
             reply = await self._ask(
                 "session_prompt", schema.PromptRequest(session_id=self._session, prompt=[*blocks])

@@ -92,7 +92,9 @@ class Session:
             instructions = joined(self._settings.instructions, section("core-memory", memory))
             reason = await client.perform(instructions, self._task.prompt, variables)
         except (RequestError, BadReply, OSError) as error:
-            return Result("failed", code, f"the agent failed during {self._stage}: {_describe(error)}")
+            return Result(
+                "failed", code, f"the agent failed during {self._during(client)}: {_describe(error)}"
+            )
         if reason == "cancelled":
             return Result("cancelled", "agent_cancelled", "the agent cancelled its own turn.")
         if not "".join(client.chunks).strip():
@@ -100,7 +102,7 @@ class Session:
         return Result("completed", reason)
 
     def _during(self, client: Client) -> str:
-        return "the turn" if client.in_turn else self._stage
+        return "the turn" if client.prompted else self._stage
 
 
 async def _cancel(client: Client, work: asyncio.Task[Result]) -> None:

@@ -24,7 +24,7 @@ def check_trace(path: Path, identity: Identity | None) -> None:
         raise Ended(
             "failed",
             "key_in_trace",
-            f"the agent sent or passed on its private key in the clear, so {path} has been removed.",
+            f"the agent sent its private key in a form that is not masked, so {path} has been removed.",
             "Its model's provider may have seen the key: replace it.",
         )
     if not finished:
@@ -32,7 +32,7 @@ def check_trace(path: Path, identity: Identity | None) -> None:
 
 
 def _holds_key(trace: Trace, identity: Identity) -> bool:
-    """The tracer masks headers and arguments, but keeps bodies byte for byte."""
+    """The tracer masks the key only as BUZZ_PRIVATE_KEY spells it, and where it travels in one piece."""
     tails: dict[tuple[int, str], bytes] = {}
     for row in trace.rows():
         text = tails.get((row.stream, row.direction), b"") + row.data

@@ -21,7 +21,7 @@ from tracerig.model.ledger import Ledger
 from tracerig.model.result import LEVELS, Check
 from tracerig.model.script import Count, Script
 from tracerig.paths import cache_dir
-from tracerig.process import Completed, Network, complete, tail
+from tracerig.process import Completed, complete, tail
 from tracerig.provider.launch import Provider
 from tracerig.suite.draw import Draw, draw
 from tracerig.suite.drivers import Context
@@ -57,6 +57,7 @@ def builds(settings: Settings) -> list[str]:
 
 
 def drive(settings: Settings, context: Context) -> Iterator[Check]:
+    context.require_tracer()
     for agent in settings.agents:
         context.progress(f"running a task on {agent.recipe}")
         trial = _Trial(agent, settings, context)
@@ -72,7 +73,7 @@ class _Trial:
         self._agent, self._settings, self._artifact = agent, settings, context.artifacts[agent.recipe]
         self._folder = (context.folder / agent.recipe).absolute()
         self._drawn: Draw = draw(context.seed, "acp", agent.recipe)
-        self._who = self._drawn.workload
+        self._who, self._network = self._drawn.workload, context.network
         self._persona, self._team = (
             f"Your name is {self._who.marker}-a.",
             f"Your team is {self._who.marker}-b.",
@@ -90,7 +91,7 @@ class _Trial:
         )
         with contextlib.ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tracerig-acp-")))
-            network = stack.enter_context(Network())
+            network = self._network
             provider = stack.enter_context(Provider(script, self._folder, network=network))
             offline = Agent.offline(
                 find_vendor(self._agent.vendor),

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from tracerig.errors import InputError
+
 
 def shipped() -> Path:
     """The folder that holds cases/, workloads/ and locators/: inside the wheel, or the checkout."""
@@ -16,4 +18,14 @@ def cache_dir() -> Path:
         return Path(chosen).absolute()
     import platformdirs  # not on the start-up path of every command
 
-    return platformdirs.user_cache_path("tracerig")
+    try:
+        folder = platformdirs.user_cache_path("tracerig")
+    except RuntimeError:
+        folder = Path("~")
+    # Older releases of platformdirs leave the `~` as it is.
+    if folder.parts[0] == "~":
+        raise InputError(
+            f"user {os.getuid()} has no home folder, so there is no place for the cache.",
+            "Set TRACERIG_CACHE or HOME to a folder that it can write.",
+        )
+    return folder

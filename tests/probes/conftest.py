@@ -1,5 +1,6 @@
 import pytest
 
+from tests.capture.conftest import server, server_context  # noqa: F401
 from tracerig import toolchains
 from tracerig.recorder.probes import cache
 

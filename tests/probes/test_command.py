@@ -6,6 +6,7 @@ import pytest
 
 from tests.probes.helpers import OPENSSL, SHARED, compile_c, stand_ins, symbol_offsets
 from tracerig.cli import main
+from tracerig.recorder.probes import loader
 
 MAIN = "int main(void) { return 0; }\n"
 
@@ -183,3 +184,32 @@ def test_python_leads_to_the_openssl_that_it_loads(probes):
     (path,) = paths(probes(sys.executable, "--provider", "openssl"))
     with open("/proc/self/maps") as maps:
         assert path in maps.read()
+
+
+@pytest.mark.parametrize(
+    "lines", ["A=x\n" + "A=$A$A\n" * 64, "$( dirname $0 " * 290 + "\n"], ids=["doubling", "never closed"]
+)
+def test_a_script_cannot_make_its_reader_blow_up(probes, agent, tmp_path, lines):
+    launcher = script(tmp_path / "launcher", f"#!/bin/sh\n{lines * 10}exec {agent}\n")
+    assert paths(probes(launcher)) == [str(agent)]
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    ["[" * 100_000, '{"bin": {"a": "\\u0000"}}', '{"bin": {"a": "loop"}}'],
+    ids=["deep", "NUL", "loop"],
+)
+def test_a_broken_package_json_is_passed_over(probes, agent, tmp_path, manifest):
+    (tmp_path / "package.json").write_text(manifest)
+    (tmp_path / "loop").symlink_to("loop")
+    assert paths(probes(script(tmp_path / "launcher", f"#!{agent}\n"))) == [str(agent)]
+
+
+def test_what_is_broken_in_ld_so_conf_is_passed_over(probes, cc, tmp_path, monkeypatch):
+    library = compile_c(cc, tmp_path / "lib" / "libtls.so", stand_ins(*OPENSSL), *SHARED)
+    program = compile_c(cc, tmp_path / "program", MAIN, f"-L{library.parent}", "-ltls")
+    config = tmp_path / "etc [1]" / "ld.so.conf"
+    script(config, "include a\0/* \ninclude ../lib ../*/ld.so.conf ../*/../*/ld.so.conf *.more\n")
+    script(config.with_suffix(".more"), f"{library.parent}\n")
+    monkeypatch.setattr(loader, "_CONFIG", config)
+    assert paths(probes(program)) == [str(library)]

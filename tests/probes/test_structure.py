@@ -14,7 +14,9 @@ LIKE_BUN = ("-fno-pie", "-no-pie", "-fno-asynchronous-unwind-tables", "-fno-omit
 
 
 @pytest.mark.parametrize(
-    "flags", [LIKE_BUN, ("-fPIE", "-pie", "-O0")], ids=["frame pointers", "unwind table"]
+    "flags",
+    [LIKE_BUN, ("-fPIE", "-pie", "-O0"), ("-fPIE", "-pie", "-O0", "-Wl,-z,noseparate-code")],
+    ids=["frame pointers", "unwind table", "code at address 0"],
 )
 @pytest.mark.parametrize(
     "source",
@@ -64,6 +66,8 @@ def test_real_openssl_is_found_with_its_names_wiped(plan_cache, tmp_path):
     conventions = {(point.direction, point.convention) for point in plan.points}
     count_written = "count-at-r8" if ssl.OPENSSL_VERSION_INFO >= (3, 3) else "count-at-rcx"
     assert {("outbound", count_written), ("inbound", "count-at-rcx"), ("control", "close")} <= conventions
+    sendfile = [[each for each in some.points if each.symbol == "SSL_sendfile"] for some in (plan, named)]
+    assert sendfile[0] == sendfile[1] != []
     # Each public function is itself a point, or branches to one of its direction.
     for public in (point for point in named.points if point.direction != "control"):
         code = range(public.offset, public.offset + public.size)
@@ -85,4 +89,5 @@ def test_real_openssl_is_found_with_its_names_wiped(plan_cache, tmp_path):
 def test_the_pinned_agents_have_plans(vendor, resolvers):
     plans = survey(str(toolchains.build(toolchains.recipes()[vendor]).path)).plans
     assert [plan.resolver for plan in plans] == resolvers
-    assert [point.direction for point in plans[0].points] == ["outbound", "inbound", "control"]
+    followed = [point for point in plans[0].points if point.convention != "candidate"]
+    assert [point.direction for point in followed] == ["outbound", "inbound", "control"]

@@ -10,7 +10,7 @@ from tests.probes.helpers import (
     symbol_offsets,
     without_sections,
 )
-from tracerig.recorder.probes import plans_for
+from tracerig.recorder.probes import UnreadableBinary, plans_for
 
 pytestmark = pytest.mark.usefixtures("plan_cache")
 
@@ -75,3 +75,10 @@ def test_a_function_that_forwards_to_another_is_not_probed_twice(cc, tmp_path, f
 )
 def test_look_alikes_give_no_plan(cc, tmp_path, source):
     assert plans_for(compile_c(cc, tmp_path / "lib.so", source, *SHARED)) == ()
+
+
+def test_a_function_that_is_longer_than_its_file_is_damage(cc, tmp_path):
+    source = 'asm(".globl SSL_write; .type SSL_write, @function; .text; SSL_write: ret");'
+    file = compile_c(cc, tmp_path / "lib.so", source + 'asm(".size SSL_write, 1 << 40");', *SHARED)
+    with pytest.raises(UnreadableBinary, match="damaged"):
+        plans_for(file)

@@ -58,7 +58,9 @@ def _settled(plan: Plan) -> Plan:
 def _print_plan(plan: Plan) -> None:
     print(f"\n{plan.library}, by {plan.resolver}, in the {plan.source.replace('-', ' ')} {plan.path}")
     for point in plan.points:
-        print(f"  {point.offset:#11x}  {point.direction:<8}  {point.symbol}")
+        is_unfollowed = (point.direction, point.convention) == ("control", "candidate")
+        note = "  (not followed: a call degrades the trace)" if is_unfollowed else ""
+        print(f"  {point.offset:#11x}  {point.direction:<8}  {point.symbol}{note}")
     if any(point.direction == "unknown" for point in plan.points):
         print("  These are candidates. The first traced run that uses this library settles them.")
 

@@ -11,14 +11,15 @@ import msgspec
 from msgspec.structs import replace
 
 from tracerig import paths
+from tracerig.errors import InputError
 from tracerig.recorder.probes.plan import Plan, Point, UnreadableBinary
 
 Plans = tuple[Plan, ...]
 
 # A smaller file with no TLS is searched in about the time that an entry takes to write.
 _WORTH_STORING = 1 << 20
-# RuntimeError is for a user with no home folder.
-_NO_CACHE = (OSError, RuntimeError)
+# InputError is for a user with no home folder.
+_NO_CACHE = (OSError, InputError)
 
 _known: dict[str, Plans] = {}
 

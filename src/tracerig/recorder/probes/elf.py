@@ -116,7 +116,10 @@ class Elf:
         raise Unmapped(address)
 
     def is_code(self, address: int) -> bool:
-        return any(0 <= address - segment.address < segment.size for segment in self.code)
+        """Code can share a segment with the file's header, at address 0. A null pointer is still no code."""
+        return address >= _HEADER.size and any(
+            0 <= address - segment.address < segment.size for segment in self.code
+        )
 
     def read(self, address: int, size: int) -> bytes:
         offset = self.offset(address)

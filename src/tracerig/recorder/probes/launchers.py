@@ -13,11 +13,13 @@ from tracerig.errors import InputError
 from tracerig.recorder.probes.elf import is_elf
 
 _SCRIPT_LIMIT = 1 << 16
+# No path is longer. The bound keeps `A=$A$A`, and the search for a script's own folder, cheap.
+_LONGEST_LINE = 4096
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "zsh"}
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)")
 # The usual ways in which a script names its own folder.
 _OWN_FOLDER = re.compile(
-    r"(\$\(|`)[^\n]*\bdirname\b[^\n]*(\$0|\$\{0\}|BASH_SOURCE)[^\n]*(\)|`)|\$\{0%/\*\}",
+    r"(\$\(|`)(?>.*?\bdirname\b)(?>.*?(\$0|\$\{0\}|BASH_SOURCE)).*(\)|`)|\$\{0%/\*\}",
 )
 _ENV_OPTIONS_WITH_VALUE = {"-u", "--unset", "-C", "--chdir"}
 
@@ -84,7 +86,7 @@ def _without_env(words: list[str]) -> list[str]:
 def _exec_command(script: Path, lines: list[str]) -> list[str]:
     """The first `exec` of a shell script that names a program which exists."""
     variables = dict(os.environ)
-    for line in lines:
+    for line in (line for line in lines if len(line) <= _LONGEST_LINE):
         folder = str((script.resolve() if re.search("readlink|realpath", line) else script).parent)
         try:
             words = shlex.split(_OWN_FOLDER.sub(folder.replace("\\", r"\\"), line), comments=True)
@@ -92,7 +94,7 @@ def _exec_command(script: Path, lines: list[str]) -> list[str]:
             continue
         words = [Template(word).safe_substitute(variables) for word in words if word != "export"]
         while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
-            variables[assignment[1]] = assignment[2]
+            variables[assignment[1]] = assignment[2][:_LONGEST_LINE]
             del words[0]
         if words[:1] == ["exec"]:
             command = _without_env(words[3:] if words[1:2] == ["-a"] else words[1:])
@@ -122,7 +124,7 @@ def _npm_binaries(launcher: Path) -> Iterator[Path]:
     if package is None:
         return
     commands = {
-        name for name, file in _manifest(package, "bin").items() if (package / file).resolve() == launcher
+        name for name, file in _manifest(package, "bin").items() if _is_same_file(package / file, launcher)
     }
     # The plain build has the shortest name; -musl and -baseline are its variants.
     for dependency in sorted(_manifest(package, "optionalDependencies"), key=len):
@@ -134,6 +136,10 @@ def _npm_binaries(launcher: Path) -> Iterator[Path]:
                     yield file
 
 
+def _is_same_file(named: Path, file: Path) -> bool:
+    return os.path.exists(named) and named.samefile(file)
+
+
 def _manifest(package: Path, key: str) -> dict[str, str]:
     """One table of package.json. A lone string stands for an entry under the package's own name."""
     try:
@@ -142,5 +148,5 @@ def _manifest(package: Path, key: str) -> dict[str, str]:
         if isinstance(table, str):
             table = {Path(manifest["name"]).name: table}
         return {name: str(value) for name, value in table.items()}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}

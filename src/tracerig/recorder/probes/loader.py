@@ -87,16 +87,16 @@ def _split(search_path: str, owner: Path) -> list[str]:
     return [folder.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for folder in folders]
 
 
-def _configured(config: Path, seen: set[Path]) -> Iterator[str]:
-    if config in seen or not os.access(config, os.R_OK):
+def _configured(config: Path, seen: set[str]) -> Iterator[str]:
+    if (real := os.path.realpath(config)) in seen or not (os.path.isfile(real) and os.access(real, os.R_OK)):
         return
-    seen.add(config)
+    seen.add(real)
     for line in os.fsdecode(config.read_bytes()).splitlines():
-        match line.partition("#")[0].split():
+        match re.split("[#\0]", line)[0].split():
             case ["include", *patterns]:
                 for pattern in patterns:
-                    for included in sorted(glob.glob(str(config.parent / pattern))):
-                        yield from _configured(Path(included), seen)
+                    for included in sorted(glob.glob(pattern, root_dir=config.parent)):
+                        yield from _configured(config.parent / included, seen)
             case [folder]:
                 yield folder
 

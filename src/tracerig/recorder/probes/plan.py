@@ -19,7 +19,7 @@ Convention = Literal[
     "nspr",  # as returns-int, but files, pipes and plain sockets pass here too
     "go",  # a method of *tls.Conn in Go's register ABI
     "close",  # f(connection): the object's address may now be reused
-    "candidate",  # left to a watcher, which settles its direction during the run
+    "candidate",  # left to a watcher: one that may be rustls's cipher, or one that is not followed
 ]
 
 

@@ -3,7 +3,7 @@
 import importlib
 from typing import BinaryIO
 
-from tracerig.recorder.probes.elf import is_elf, open_elf
+from tracerig.recorder.probes.elf import Unmapped, is_elf, open_elf
 from tracerig.recorder.probes.finders import symbols
 from tracerig.recorder.probes.plan import Library, Plan, PlanSource
 
@@ -26,5 +26,9 @@ def find_plans(file: BinaryIO, name: str) -> tuple[Plan, ...]:
         for library, module, sign in _STRIPPED:
             if library not in named and elf.contains(sign):
                 found += importlib.import_module(f"{__name__}.{module}").find(elf)
+        for point in (point for each in found for point in each.points):
+            # The engine reads as many bytes of the stopped process.
+            if not 0 <= point.size <= len(elf.data) - point.offset:
+                raise Unmapped(point.offset)
         source: PlanSource = "executable" if elf.is_executable else "shared-library"
     return tuple(Plan(source=source, path="", **each._asdict()) for each in found)

@@ -16,6 +16,8 @@ _NAMES: dict[PointDirection, tuple[str, str]] = {
     "inbound": ("ssl_read_internal", "SSL_read"),
 }
 _METHOD = "ssl3_read_bytes"
+# The one way past the internal functions.
+_UNFOLLOWED = "SSL_sendfile"
 # SSL_METHOD begins: version, flags, mask, then its functions. OpenSSL 3.2 changed their order.
 _VERSION, _TLS_ANY_VERSION = -16, (0x10000).to_bytes(4, "little")
 _SINCE_3_2 = b"ossl_ssl_connection_new_int\0"
@@ -24,7 +26,7 @@ _SINCE_3_2 = b"ossl_ssl_connection_new_int\0"
 def find(elf: Elf) -> Iterator[Found]:
     names = {
         address: name
-        for name in (_METHOD, *_NAMES["outbound"], *_NAMES["inbound"])
+        for name in (_METHOD, _UNFOLLOWED, *_NAMES["outbound"], *_NAMES["inbound"])
         for address in elf.search(name.encode() + b"\0")
     }
     citing: dict[str, set[Function]] = {}
@@ -32,9 +34,13 @@ def find(elf: Elf) -> Iterator[Found]:
         citing.setdefault(names[address], set()).update(functions)
     outbound, inbound = (list(_points(elf, citing, direction)) for direction in _NAMES)
     if outbound and inbound:
-        yield Found(
-            "openssl", "openssl-static", (*outbound, *inbound, *_free(elf, citing.get(_METHOD, set())))
+        watched = (
+            structure.point(elf, _UNFOLLOWED, function.address, "control", "candidate")
+            for function in sorted(citing.get(_UNFOLLOWED, ()))
+            if structure.is_entry(elf, function)
         )
+        free = _free(elf, citing.get(_METHOD, set()))
+        yield Found("openssl", "openssl-static", (*outbound, *inbound, *free, *watched))
 
 
 def _points(elf: Elf, citing: dict[str, set[Function]], direction: PointDirection) -> Iterator[Point]:

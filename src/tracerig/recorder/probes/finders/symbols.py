@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from tracerig.recorder.probes import unfollowed
 from tracerig.recorder.probes.elf import Elf, Function
 from tracerig.recorder.probes.finders.found import Found
 from tracerig.recorder.probes.plan import Convention, Point, PointDirection
 
 _Api = dict[str, tuple[PointDirection, Convention]]
+_WATCHED: tuple[PointDirection, Convention] = ("control", "candidate")
 
 _OPENSSL: _Api = {
     "SSL_write": ("outbound", "returns-int"),
@@ -15,6 +17,7 @@ _OPENSSL: _Api = {
     "SSL_read": ("inbound", "returns-int"),
     "SSL_read_ex": ("inbound", "count-at-rcx"),
     "SSL_free": ("control", "close"),
+    **dict.fromkeys(unfollowed.OPENSSL, _WATCHED),
 }
 _GNUTLS: _Api = {
     "gnutls_record_send": ("outbound", "returns-ssize"),
@@ -22,6 +25,7 @@ _GNUTLS: _Api = {
     "gnutls_record_recv": ("inbound", "returns-ssize"),
     "gnutls_record_recv_seq": ("inbound", "returns-ssize"),
     "gnutls_deinit": ("control", "close"),
+    **dict.fromkeys(unfollowed.GNUTLS, _WATCHED),
 }
 _NSPR: _Api = {
     "PR_Write": ("outbound", "nspr"),
@@ -29,6 +33,7 @@ _NSPR: _Api = {
     "PR_Read": ("inbound", "nspr"),
     "PR_Recv": ("inbound", "nspr"),
     "PR_Close": ("control", "close"),
+    **dict.fromkeys(unfollowed.NSPR, _WATCHED),
 }
 
 
@@ -63,7 +68,7 @@ def _is_wrapper(elf: Elf, function: Function, defined: dict[Function, Point]) ->
     """Whether it hands its bytes to another probed function, which would record them a second time."""
     direction = defined[function].direction
     siblings = {other.address for other, point in defined.items() if point.direction == direction}
-    if len(siblings) == 1:
+    if len(siblings) == 1 or direction == "control":
         return False
     from tracerig.recorder.probes.x86 import callees  # a file with no TLS never loads the decoder
 

@@ -5,7 +5,7 @@ import itertools
 from msgspec import Struct, field
 
 from tracerig.model.evidence import Direction
-from tracerig.recorder.probes.rustls.hit import Hit
+from tracerig.recorder.probes.hit import Hit
 from tracerig.recorder.probes.rustls.layers import Layer, Layers
 
 # One sequence for all watchers, so that a forked child's numbers never meet its parent's.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tracerig.model.evidence import Direction
-from tracerig.recorder.probes.rustls.hit import Hit
+from tracerig.recorder.probes.hit import Hit
 from tracerig.recorder.probes.rustls.layout import (
     LARGEST_CIPHER,
     VTABLE_METHOD,

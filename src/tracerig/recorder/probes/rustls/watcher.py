@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from tracerig.model.evidence import Direction
 from tracerig.recorder.probes import cache
+from tracerig.recorder.probes.hit import Hit
 from tracerig.recorder.probes.plan import Plan, Point
 from tracerig.recorder.probes.rustls import layout
 from tracerig.recorder.probes.rustls.connections import Connection, Connections
-from tracerig.recorder.probes.rustls.hit import Hit
 from tracerig.recorder.probes.rustls.layers import Layers
 from tracerig.recorder.probes.rustls.layout import Content, Record
 
@@ -111,8 +111,3 @@ class Watcher:
         if what not in self._complaints:
             self._complaints.add(what)
             hit.degrade(f"plaintext is missing from the rustls in {self._plan.path}: {what}.")
-
-
-def watch(plan: Plan) -> Watcher:
-    """The engine's hook for a plan whose points have the convention `candidate`."""
-    return Watcher(plan)

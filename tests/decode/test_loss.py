@@ -142,3 +142,9 @@ def test_lost_http2_response_headers():
     )
     assert events.outcomes == [("incomplete", "")]
     assert events.call.reason == "40 inbound bytes were lost"
+
+
+def test_a_response_that_is_found_after_broken_framing_is_read_however_it_is_split():
+    broken = chunked(end=False) + b"1\r\ntoo long\r\n"
+    events = decode((OUT, get("/")), (IN, broken), (IN, response(b"found", 404)))
+    assert [each.status for each in events.responses] == [200, 404]

@@ -87,7 +87,8 @@ class Http1(Layer):
         return head is not None
 
     def _expects_response(self) -> bool:
-        return bool(self._unanswered) or self._request_missed or self._responses.adrift
+        responses = self._responses
+        return bool(self._unanswered) or self._request_missed or responses.adrift or responses.in_head
 
     def _step_responses(self) -> bool:
         try:

@@ -19,7 +19,10 @@ def request(*headers, body=b"", target="/"):
 
 @pytest.mark.parametrize(
     "name",
-    ["Proxy-Authorization", "x-api-key", "api-key", "X-Goog-Api-Key", "Cookie", "x-amz-security-token"],
+    [
+        *("Proxy-Authorization", "x-api-key", "api-key", "X-Goog-Api-Key", "Cookie", "x-amz-security-token"),
+        *("Helicone-Auth", "X-Auth-Key", "x-portkey-virtual-key", "Cf-Access-Jwt-Assertion"),
+    ],
 )
 def test_a_credential_of_any_length_becomes_the_placeholder(name):
     for value in f" {KEY}", "", "  *":
@@ -47,6 +50,13 @@ def test_bodies_are_kept_and_the_next_head_is_found():
     chunked = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n%x;a=b\r\n%s\r\n0\r\nA: b\r\n\r\n"
     bodies = request(body=inner) + chunked % (len(inner), inner)
     assert sent(bodies + request("Cookie: gone")) == bodies + request("Cookie: ***")
+
+
+def test_trailers_are_masked_in_both_directions():
+    rest = b" HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nX-Token: %s\r\n\r\n"
+    sides = b"POST /" + rest, rest.lstrip()
+    masked = mask(*(side % KEY.encode() for side in sides))
+    assert [each.data for each in masked] == [side % b"***" for side in sides]
 
 
 def test_responses_with_no_body():

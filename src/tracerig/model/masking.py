@@ -20,10 +20,13 @@ PLACEHOLDER = b"***"
 H2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 _SECRET = (
-    rb"(?:[\w-]*[-_])?(?:(?:api|access|subscription)[-_]?key|token|secret|password|credential|signature)"
+    rb"(?:[\w-]*[-_])?(?:"
+    rb"(?:api|access|subscription|auth|secret|private|virtual|functions|litellm|rapidapi)[-_]?key"
+    rb"|auth|authentication|authorization|cookie|credential|jwt|jwt[-_]assertion"
+    rb"|password|secret|signature|token)"
 )
-_SECRET_HEADER = re.compile(rb"(?:[\w-]*-)?(?:authorization|cookie)|" + _SECRET, re.I)
-_SECRET_PARAMETER = re.compile(rb"[?&](?:key|sig|auth|" + _SECRET + rb")=([^&]*)", re.I)
+_SECRET_HEADER = re.compile(_SECRET, re.I)
+_SECRET_PARAMETER = re.compile(rb"[?&](?:key|sig|" + _SECRET + rb")=([^&]*)", re.I)
 
 _REQUEST_LINE = re.compile(rb"[\r\n]*([A-Z]{3,16}) (\S+)")
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
@@ -103,8 +106,8 @@ def _requests(data: bytes) -> Iterator[tuple[bytes, list[Edit]]]:
     at = 0
     while line := _REQUEST_LINE.match(data, at):
         edits, headers, at = _head(data, line.end())
-        yield line[1], _query_edits(data, *line.span(2)) + edits
-        at = _end_of_body(data, at, headers, otherwise=at)
+        in_trailers, at = _body(data, at, headers, otherwise=at)
+        yield line[1], _query_edits(data, *line.span(2)) + edits + in_trailers
 
 
 def _responses(data: bytes, methods: list[bytes]) -> tuple[list[Edit], int | None]:
@@ -122,7 +125,8 @@ def _responses(data: bytes, methods: list[bytes]) -> tuple[list[Edit], int | Non
         method = methods[answered] if answered < len(methods) else b""
         answered += 1
         if not (status in (204, 304) or method == b"HEAD" or (method == b"CONNECT" and status < 300)):
-            at = _end_of_body(data, at, headers, otherwise=len(data))
+            found, at = _body(data, at, headers, otherwise=len(data))
+            edits += found
     return edits, None
 
 
@@ -140,16 +144,17 @@ def _head(data: bytes, at: int) -> tuple[list[Edit], dict[bytes, bytes], int]:
     return edits, headers, end
 
 
-def _end_of_body(data: bytes, at: int, headers: dict[bytes, bytes], otherwise: int) -> int:
+def _body(data: bytes, at: int, headers: dict[bytes, bytes], otherwise: int) -> tuple[list[Edit], int]:
+    """The edits in its trailers, and where it ends."""
     if headers.get(b"transfer-encoding", b"").lower().endswith(b"chunked"):
         while chunk := _CHUNK_LINE.match(data, at):
             if not (size := int(chunk[1], 16)):
-                blank = _END_OF_HEAD.search(data, chunk.end() - 1)
-                return blank.end() if blank else len(data)
+                edits, _, end = _head(data, chunk.end() - 1)
+                return edits, end
             at = chunk.end() + size + len(b"\r\n")
-        return len(data)
+        return [], len(data)
     length = headers.get(b"content-length", b"")
-    return at + int(length) if length.isdigit() and len(length) < 16 else otherwise
+    return [], at + int(length) if length.isdigit() and len(length) < 16 else otherwise
 
 
 class _Field(NamedTuple):

@@ -18,6 +18,7 @@ from tests.checks.helpers import (
     where,
 )
 from tracerig.checks import judge
+from tracerig.checks.failure import Printer, differ
 from tracerig.errors import InputError
 from tracerig.model.expect import Expect
 from tracerig.model.ledger import Ledger
@@ -119,3 +120,13 @@ def test_no_failure_shows_a_key_or_a_control_character():
             text = check.detail + (shown.where + shown.expected + shown.seen if shown else "")
             assert text.isprintable()
             assert not any(KEY[at : at + 6] in text for at in range(len(KEY) - 5))
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_an_excerpt_is_cut_between_characters(shift):
+    wide = "\U0001f600" * 40 + "." * shift
+    failure = differ("the text, for call 1,", f"{wide}a{wide}", f"{wide}b{wide}")
+    difference = Printer([]).failed("llm", failure).difference
+    assert difference.where == "the text, for call 1"
+    assert "\\x" not in difference.expected + difference.seen
+    assert difference.seen[difference.column] == "b"

@@ -69,22 +69,21 @@ class Printer:
         return Check(name=level, verdict="fail", detail=detail, difference=shown)
 
     def _difference(self, where: str, expected: bytes, seen: bytes) -> Difference:
-        offset = split = common_prefix(expected, seen)
-        while split > max(offset - 3, 0) and b"\x80" <= (expected[split : split + 1]) < b"\xc0":
-            split -= 1  # back to the start of a UTF-8 character
-        start, margin = max(split - _BEFORE, 0), max(split - _BEFORE - _RUN, 0)
+        offset = common_prefix(expected, seen)
+        split = _character_start(expected, offset)
+        start = _character_start(expected, max(split - _BEFORE, 0))
+        margin = max(start - _RUN, 0)
         windows = [self._blot(value[margin : split + _AFTER + _RUN]) for value in (expected, seen)]
         shared = _escaped(windows[1][start - margin : split - margin])
         before = "".join(reversed(_within(shared[::-1], _BEFORE, more=start > 0)))
-        after = [
-            "".join(
-                _within(_escaped(window[split - margin :][:_AFTER]), _AFTER, more=len(value) > split + _AFTER)
-            )
-            for value, window in zip((expected, seen), windows, strict=True)
-        ]
+        after = []
+        for value, window in zip((expected, seen), windows, strict=True):
+            end = _character_start(value, split + _AFTER)
+            rest = _escaped(window[split - margin : end - margin])
+            after.append("".join(_within(rest, _AFTER, more=len(value) > end)))
         short = max(len(expected), len(seen)) <= _RUN
         return Difference(
-            where=self._line(where),
+            where=self._line(where.removesuffix(",")),
             expected=before + after[0],
             seen=before + after[1],
             offset=None if short else offset,
@@ -103,6 +102,14 @@ class Printer:
                 clean[at : at + len(run)] = b"*" * len(run)
                 at = data.find(run, at + 1)
         return bytes(clean)
+
+
+def _character_start(data: bytes, at: int) -> int:
+    """`at`, or the start of the UTF-8 character that it lies in."""
+    starts = (
+        each for each in range(at, max(at - 4, -1), -1) if not b"\x80" <= data[each : each + 1] < b"\xc0"
+    )
+    return next(starts, at)
 
 
 def _as_bytes(value: object) -> bytes:

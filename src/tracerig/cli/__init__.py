@@ -7,6 +7,7 @@ A module that must answer bad arguments in its own way has `main(argv) -> int` i
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -34,6 +35,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. The one place where errors become statuses."""
+    if argv is None:
+        _settle_encoding()
     try:
         return _dispatch(sys.argv[1:] if argv is None else argv)
     except BrokenPipeError:
@@ -47,10 +50,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("tracerig: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     except Exception as error:
+        if isinstance(error, UnicodeEncodeError) and "\udc80" <= error.object[error.start] <= "\udcff":
+            # Python's stand-in for a byte that it could not decode. The text around it may hold a key.
+            byte = ord(error.object[error.start]) & 0xFF
+            cause = f"a path, an argument or a variable is not UTF-8: it has the byte {byte:#x}."
+            print(f"tracerig: {cause}\nRename it, or use another folder.", file=sys.stderr)
+            return 2
         # Python would exit 1, which scripts read as a verdict.
         sys.excepthook(type(error), error, error.__traceback__)
         print("tracerig: this is a fault of tracerig's own. Please report it.", file=sys.stderr)
         return 2
+
+
+def _settle_encoding() -> None:
+    """Make any path and any text usable, whatever the locale."""
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        # Only a new interpreter can change it. A variable would reach the commands that tracerig runs.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _dispatch(argv: Sequence[str]) -> int:

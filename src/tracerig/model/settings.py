@@ -21,6 +21,8 @@ def read_text(path: Path) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.", "Check the path.") from error
+    except ValueError as error:
+        raise InputError(f"cannot read {str(path)!a}: {error}.", "Check the path.") from error
     encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         return re.sub(r"\r\n?", "\n", raw.decode(encoding))
@@ -30,10 +32,13 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text)
+    except ValueError as error:  # a TOMLDecodeError, or a number with too many digits
         raise InputError(f"{path} is not valid TOML: {error}.", "Mend that line.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply.", "Look for a run of `[` or `{`.") from error
 
 
 def convert(table: Mapping[str, Any], kind: type[T], origin: object) -> T:

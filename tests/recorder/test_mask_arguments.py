@@ -100,3 +100,7 @@ def test_harmless_arguments_stay(command):
 def test_any_bytes_give_storable_text(argv):
     result = mask_arguments(argv, Secrets({}))
     assert len([each.encode() for each in result]) == len(argv)
+
+
+def test_a_key_from_the_environment_is_masked_in_a_name_too():
+    assert masked(f"{KEY}_TOKEN=1", environment={b"API_KEY": KEY.encode()}) == ["***_TOKEN=***"]

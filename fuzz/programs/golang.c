@@ -1,0 +1,27 @@
+/* A stand-in with a Go program's function table. The smallest real one is too large to fuzz. */
+__asm__(".text\n"
+        ".irp name, write, read, close\n"
+        "go_\\name: cmp 16(%r14), %rsp; jbe 1f; test %rax, %rax; jz 2f; ret; 2: ret; 1: jmp go_\\name\n"
+        ".endr\n"
+        "go_end:\n"
+
+        ".section .rodata; .balign 8\n"
+        "header: .byte 0xf1, 0xff, 0xff, 0xff, 0, 0, 1, 8\n"
+        ".quad 3, 0, 0, names - header, names_end - header, 0, 0, table - header\n"
+        "names:\n"
+        "name_write: .asciz \"crypto/tls.(*Conn).Write\"\n"
+        "name_read: .asciz \"crypto/tls.(*Conn).Read\"\n"
+        "name_close: .asciz \"crypto/tls.(*Conn).Close\"\n"
+        "names_end: .long 0; .balign 8\n"
+        "table:\n"
+        ".irp name, write, read, close\n"
+        ".long go_\\name - go_write, record_\\name - table\n"
+        ".endr\n"
+        ".long go_end - go_write\n"
+        ".irp name, write, read, close\n"
+        "record_\\name: .long go_\\name - go_write, name_\\name - names\n"
+        ".endr\n"
+
+        ".data; .balign 8\n"
+        ".quad header, names; .skip 144; .quad go_write\n"
+        ".text\n");

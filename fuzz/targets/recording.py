@@ -1,0 +1,45 @@
+"""Whatever the traffic, it is stored without a fault, and the trace can be shown, viewed and exported."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from fuzz.inputs import as_script, from_script, scratch
+from fuzz.targets import replies
+from fuzz.traffic import connections
+from tests.recorder.helpers import ROOT, ScriptedEngine
+from tracerig.recorder import open_trace
+from tracerig.recorder.capture.events import Data, Lost
+from tracerig.recorder.export import otlp
+from tracerig.recorder.export.evidence import as_evidence
+from tracerig.recorder.export.outline import outline
+from tracerig.recorder.view import render
+
+
+def seeds() -> Iterator[bytes]:
+    yield from connections()
+    for sent, received in map(replies.exchange, replies.seeds()):
+        # A body that runs until the close can be mutated to any length.
+        yield from_script([("outbound", sent), ("inbound", received.replace(b"Content-Length", b"Was", 1))])
+
+
+def run(data: bytes) -> None:
+    path = scratch() / "trace.db"
+    path.unlink(missing_ok=True)
+    script = as_script(data)
+    with ScriptedEngine(path) as engine:
+        stream = engine.open()
+        for direction, step in script:
+            if isinstance(step, bytes):
+                engine.emit(Data, ROOT, stream, direction, "f", step)
+            else:
+                engine.emit(Lost, ROOT, stream, direction, step.size or 1)
+    assert engine.writer.failure is None
+    with open_trace(path) as trace:
+        assert not [each for each in trace.diagnostics if each.code == "recorder-fault"]
+        stored = sum(len(row.data) for row in trace.rows())
+        assert stored == sum(len(step) for _, step in script if isinstance(step, bytes))
+        list(outline(trace, full=True))
+        list(render(trace))
+        msgspec.json.decode(b"".join(otlp.as_json(trace, content=True)))
+        msgspec.json.encode(as_evidence(trace, content=True))

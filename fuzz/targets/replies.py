@@ -1,0 +1,28 @@
+"""Any request and reply of an LLM API, soundly framed, give events whose fields have their types."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from fuzz import traffic
+from fuzz.inputs import MARK, Choices, parts
+from tests.decode.helpers import IN, OUT, play, post, response
+
+
+def seeds() -> Iterator[bytes]:
+    for number, (path, request) in enumerate(traffic.REQUESTS.items()):
+        for reply in traffic.replies(path):
+            yield MARK.join([bytes([number]), msgspec.json.encode(request), reply])
+
+
+def exchange(data: bytes) -> tuple[bytes, bytes]:
+    choice, request, reply = parts(data, 3)
+    return post(Choices(choice).one_of(list(traffic.REQUESTS)), request), response(reply)
+
+
+def run(data: bytes) -> None:
+    sent, received = exchange(data)
+    events = play([(OUT, sent), (IN, received)])
+    assert len(events.ended) <= 1
+    for event in events:
+        assert msgspec.json.decode(msgspec.json.encode(event), type=type(event)) == event

@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--pad", type=int, default=0)
     parser.add_argument("--files", type=Path)
     args = parser.parse_args()
-    timed = {"files": read_files(args.files)} if args.files else {}
+    timed = {"files": statistics.median(read_files(args.files) for _ in range(5))} if args.files else {}
     context = ssl.create_default_context(cafile=args.ca_file)
     connection = http.client.HTTPSConnection(urllib.parse.urlsplit(args.url).netloc, context=context)
     connection.connect()

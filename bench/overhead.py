@@ -46,13 +46,21 @@ def latency(rig: Rig) -> Iterator[Figure]:
 
 
 def burst(rig: Rig) -> Iterator[Figure]:
-    samples = rig.compare(BURST, lambda sample: sample.timed("stream"))
+    both = rig.compare(BURST, lambda sample: (sample.timed("stream"), sample.seconds))
+    samples, whole = ({name: [run[part] for run in runs] for name, runs in both.items()} for part in (0, 1))
     yield Figure(
         work="a burst of 10,000 SSE events over TLS",
         samples=samples,
         value=ratio(samples, OURS, PROXY),
         meaning="x mitmproxy's time",
         at_most=0.75,
+    )
+    # The client does not wait for tracerig to decode and store what it has read. The user does.
+    yield Figure(
+        work="the same, whole command: with tracerig's start and finish, without the proxy's",
+        samples=whole,
+        value=ratio(whole, OURS, UNTRACED),
+        meaning="x untraced",
     )
 
 
@@ -65,7 +73,7 @@ def files(rig: Rig) -> Iterator[Figure]:
     case = client_case("files", Script(http="1.1"), "--files", str(folder))
     samples = rig.compare(case, lambda sample: sample.timed("files"))
     yield Figure(
-        work="reading 20,000 files (115 MB), start-up aside",
+        work="reading 20,000 files (115 MB), the median of five passes",
         samples=samples,
         value=ratio(samples, OURS, UNTRACED),
         meaning="x untraced",
@@ -100,7 +108,9 @@ def startup(rig: Rig) -> Iterator[Figure]:
     home = rig.scratch / "startup"
     home.mkdir()
     trace = [*TRACERIG, "trace", "-o", str(home / "t.db"), "--", "true"]
-    samples = rig.interleave({OURS: lambda: seconds_of(trace), PROXY: until_listening})
+    # The proxy runs in a clean environment, and so caches its bytecode while warming up.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    samples = rig.interleave({OURS: lambda: seconds_of(trace, environment), PROXY: until_listening})
     yield Figure(
         work="start-up: all of `tracerig trace -- true`, and mitmdump until it listens",
         samples=samples,

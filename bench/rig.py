@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 TRACERIG = (sys.executable, "-m", "tracerig")
 UNTRACED, OURS, PROXY, ACTRAIL = "untraced", "tracerig", "mitmproxy", "actrail"
 _TRACERS = {UNTRACED: str(HERE / "untraced"), OURS: "builtin"}
+T = TypeVar("T")
 
 
 class Sample(Struct, frozen=True):
@@ -41,18 +43,18 @@ class Rig:
         # A contender whose evidence did not hold in some run, and why.
         self.failures: dict[str, str] = {}
 
-    def interleave(self, measures: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+    def interleave(self, measures: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
         """Each measure once to warm up, then once a round, in an order that rotates."""
         names = list(measures)
-        samples: dict[str, list[float]] = {name: [] for name in names}
+        samples: dict[str, list[T]] = {name: [] for name in names}
         for turn in range(self.rounds + 1):
             shift = turn % len(names)
             for name in names[shift:] + names[:shift]:
                 samples[name].append(measures[name]())
         return {name: values[1:] for name, values in samples.items()}
 
-    def compare(self, case: Case, figure: Callable[[Sample], float]) -> dict[str, list[float]]:
-        def measure(contender: str) -> Callable[[], float]:
+    def compare(self, case: Case, figure: Callable[[Sample], T]) -> dict[str, list[T]]:
+        def measure(contender: str) -> Callable[[], T]:
             return lambda: figure(self.run(case, contender))
 
         return self.interleave({contender: measure(contender) for contender in self.contenders})

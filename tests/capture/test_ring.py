@@ -131,6 +131,22 @@ def test_a_read_is_dated_by_when_it_returned(scene):
     assert all(int(one.data) <= one.time_ns <= int(other.data) for one, other in pairwise(reads))
 
 
+def test_a_burst_is_joined_after_its_first_reads_and_stays_dated_to_a_millisecond(scene):
+    source = """
+        warm_up()
+        read(b"ask", by=library.sends)
+        for _ in range(5000):
+            read(b"%d," % time.time_ns())
+    """
+    events = trace(*scene(source, sends="outbound")).of(Data)
+    reply = events[[data.data for data in events].index(b"ask") + 1 :]
+    rows = [(data.time_ns, [int(time) for time in data.data.split(b",")[:-1]]) for data in reply]
+    counts = [len(times) for _, times in rows]
+    assert (counts[:16], sum(counts)) == ([1] * 16, 5000)
+    assert len(rows) < 2500
+    assert all(times[0] <= dated and times[-1] < dated + 1_000_000 for dated, times in rows)
+
+
 def test_a_read_inside_another_is_recorded_once(scene):
     source = """
         warm_up(library.outer)

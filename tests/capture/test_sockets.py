@@ -121,6 +121,15 @@ def test_a_socket_inherited_from_outside_is_followed(server):
     assert report == {"returncode": 0, "plaintext": b"GET outside\nend\n", "degraded": []}
 
 
+def test_two_inherited_descriptors_of_one_socket_are_one_stream(server):
+    with socket.create_connection(("127.0.0.1", server.port)) as connection, connection.dup() as copy:
+        connection.set_inheritable(True)
+        copy.set_inheritable(True)
+        source = f"os.write({connection.fileno()}, b'GET outside\\n'); os.read({copy.fileno()}, 100)"
+        result = trace(python(source))
+    result.assert_equals(server, 1)
+
+
 def test_a_socket_keeps_its_flags_and_works_with_select(server):
     source = """
         import select

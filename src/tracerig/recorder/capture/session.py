@@ -80,8 +80,9 @@ class Capture:
         )
         self._launched.set()
         if self._outcome.stage == lib.LAUNCH_OK:
-            for descriptor, port in self._inherited:
-                lib.engine_inherit(descriptor, port)
+            first: dict[int, int] = {}
+            for descriptor, inode, port in self._inherited:
+                lib.engine_inherit(descriptor, first.setdefault(inode, descriptor), port)
             lib.engine_run()
 
     def _release(self) -> None:
@@ -97,11 +98,12 @@ def _environment(given: Mapping[str, str] | None) -> list[bytes]:
     return Path("/proc/self/environ").read_bytes().split(b"\0")[:-1]
 
 
-def _inherited_sockets() -> Iterator[tuple[int, int]]:
-    """The descriptor and the peer's port of each TCP connection that the command will inherit."""
+def _inherited_sockets() -> Iterator[tuple[int, int, int]]:
+    """The descriptor, inode and peer's port of each TCP connection that the command will inherit."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         try:
-            if not (os.get_inheritable(descriptor) and stat.S_ISSOCK(os.fstat(descriptor).st_mode)):
+            status = os.fstat(descriptor)
+            if not (os.get_inheritable(descriptor) and stat.S_ISSOCK(status.st_mode)):
                 continue
             import socket  # not on the start-up path of every command
 
@@ -110,6 +112,6 @@ def _inherited_sockets() -> Iterator[tuple[int, int]]:
                     inherited.family in (socket.AF_INET, socket.AF_INET6)
                     and inherited.type == socket.SOCK_STREAM
                 ):
-                    yield descriptor, inherited.getpeername()[1]
+                    yield descriptor, status.st_ino, inherited.getpeername()[1]
         except OSError:
             continue  # the listing's own descriptor, or a socket that is not connected

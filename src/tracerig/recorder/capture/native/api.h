@@ -101,7 +101,7 @@ Launch engine_check(void);
 
 /* These three belong to one thread, in this order: ptrace ties a tracee to a thread. */
 Launch engine_launch(char **argv, char **envp, const Hooks *hooks);
-void engine_inherit(int fd, int port);
+void engine_inherit(int fd, int first_fd, int port); /* first_fd: the first that was given for this socket */
 void engine_run(void);
 
 /* For the consumer's thread. `into` holds QUEUE_BYTES. Returns the bytes taken, or -1 at the end. */

@@ -7,12 +7,17 @@
 
 /* Records are left to gather this long, so that a burst costs the consumer few wake-ups. */
 enum { GATHER_MS = 10 };
+/* In a run of reads on one stream, those after the first few are joined while they come this close to
+ * their record's time. So a burst is cheap to record, and the start of a reply is dated exactly. */
+enum { READS_APART = 16, JOIN_NS = 1000 * 1000 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static char buffer[QUEUE_BYTES];
 static size_t used; /* always whole records */
 static bool finished, discarding;
+static Record latest; /* at the end of the buffer, unless that is empty */
+static uint64_t run;  /* how many reads like it came straight before it */
 
 static int64_t clock_ns(clockid_t clock) {
     struct timespec now;
@@ -24,6 +29,7 @@ int64_t monotonic_ms(void) { return clock_ns(CLOCK_MONOTONIC) / 1000000; }
 
 void queue_open(void) {
     used = 0;
+    latest = (Record){0};
     finished = discarding = false;
 }
 
@@ -41,6 +47,24 @@ void queue_discard(void) { announce(&discarding); }
 
 static bool half_full(void) { return used >= QUEUE_BYTES / 2; }
 
+static bool continues_latest(const Record *record) {
+    return record->kind == RECORD_INBOUND && latest.kind == RECORD_INBOUND && record->pid == latest.pid &&
+           record->tag == latest.tag && record->object == latest.object;
+}
+
+static void append(Record record, const void *data) {
+    run = continues_latest(&record) ? run + 1 : 0;
+    if (run > READS_APART && used && (uint64_t)record.time_ns - (uint64_t)latest.time_ns < JOIN_NS) {
+        latest.size += record.size;
+    } else {
+        latest = record;
+        used += sizeof record;
+    }
+    if (record.size) memcpy(buffer + used, data, record.size);
+    used += record.size;
+    memcpy(buffer + used - latest.size - sizeof latest, &latest, sizeof latest);
+}
+
 /* Waits while the queue is full, which keeps the tracees stopped: that is the back-pressure. */
 void emit(Record record, const void *data, size_t size) {
     record.size = (uint32_t)MIN(size, QUEUE_BYTES / 2 - sizeof record);
@@ -50,9 +74,7 @@ void emit(Record record, const void *data, size_t size) {
         pthread_cond_wait(&changed, &lock);
     if (!discarding) {
         bool was_empty = used == 0;
-        memcpy(buffer + used, &record, sizeof record);
-        if (record.size) memcpy(buffer + used + sizeof record, data, record.size);
-        used += sizeof record + record.size;
+        append(record, data);
         if (was_empty || half_full()) pthread_cond_broadcast(&changed);
     }
     pthread_mutex_unlock(&lock);

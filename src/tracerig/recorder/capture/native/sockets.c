@@ -131,8 +131,8 @@ void sockets_after_exec(Task *task) {
     traps_update(task);
 }
 
-void engine_inherit(int fd, int port) {
-    Socket *socket = socket_new();
+void engine_inherit(int fd, int first_fd, int port) {
+    Socket *socket = fd == first_fd ? socket_new() : socket_find(stopped->process, (uint64_t)first_fd);
     socket->port = port;
     socket->wants_reads = socket->audited = true;
     socket_attach(stopped->process, fd, socket);

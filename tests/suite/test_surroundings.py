@@ -79,9 +79,11 @@ def test_a_user_with_no_home_is_told_what_to_set(tmp_path, monkeypatch, capsys, 
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a = " + "1" * 5000, "not valid TOML"),
         ('files = { a = "\\u0000" }', "null byte"),
+        ("a\u00a0= 1", r"U\+00A0 \(no-break space\)"),
+        ("a = \u201cb\u201d", "left double quotation mark"),
     ],
-    ids=["deep", "long number", "NUL"],
+    ids=["deep", "long number", "NUL", "pasted space", "pasted quotes"],
 )
-def test_toml_that_python_itself_refuses_is_bad_input(tmp_path, extra, cause):
+def test_unreadable_toml_gets_its_cause(tmp_path, extra, cause):
     with pytest.raises(InputError, match=cause):
         load_case(write_case(tmp_path, extra=extra))

@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,9 +37,18 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except ValueError as error:  # a TOMLDecodeError, or a number with too many digits
-        raise InputError(f"{path} is not valid TOML: {error}.", "Mend that line.") from error
+        raise InputError(f"{path} is not valid TOML: {error}.", _mend(text, str(error))) from error
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply.", "Look for a run of `[` or `{`.") from error
+
+
+def _mend(text: str, complaint: str) -> str:
+    """Name the character at fault if it is one that pasting brings in, such as a no-break space."""
+    if place := re.search(r"line (\d+), column (\d+)", complaint):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"Replace the U+{ord(found):04X} ({unicodedata.name(found, 'unnamed').lower()}) there."
+    return "Mend that line."
 
 
 def convert(table: Mapping[str, Any], kind: type[T], origin: object) -> T:

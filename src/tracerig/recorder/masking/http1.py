@@ -11,6 +11,8 @@ from tracerig.recorder.masking.rules import Secrets, blank, is_secret_header
 _LONGEST_LINE = 1 << 20
 _ENDLESS = 1 << 62
 _CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,15}(?=[ \t;]|$)")
+# The end of one chunk and the start of the next, in their usual form.
+_NEXT_CHUNK = re.compile(rb"(?:\r\n)?([1-9a-fA-F][0-9a-fA-F]{0,14})\r\n")
 # A URL that was cut before its `@` gives no sign that it began with a password.
 _OPEN_AUTHORITY = re.compile(rb"://([^/\s]*)$")
 
@@ -48,6 +50,8 @@ class Http1Message(Masker):
                 at += len(body)
             elif self._state is None:
                 break
+            elif size := self._size_of_plain_chunks(data, at):
+                self._body_left = size
             elif end := data.find(b"\n", at) + 1:
                 line = bytes(self._line) + data[at:end]
                 self._line.clear()
@@ -135,6 +139,14 @@ class Http1Message(Masker):
             return False
         method = conversation.unanswered.popleft() if conversation.unanswered else None
         return not (status in (204, 304) or method == b"HEAD" or (method == b"CONNECT" and status < 300))
+
+    def _size_of_plain_chunks(self, data: bytes, start: int) -> int:
+        """How far the chunks that begin here reach. A stream of events is thousands of them."""
+        at = start
+        if self._state == self._chunk_size and not self._line:
+            while at < len(data) and (size := _NEXT_CHUNK.match(data, at)):
+                at = size.end() + int(size[1], 16)
+        return at - start
 
     def _chunk_size(self, line: bytes) -> bytes:
         if not line:  # the end of the previous chunk

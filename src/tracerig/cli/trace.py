@@ -5,7 +5,9 @@ to standard error.
 """
 
 import argparse
+import atexit
 import contextlib
+import gc
 import os
 import shutil
 import signal
@@ -46,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
         present = os.path.isdir(command[0]) or shutil.which(command[0], os.F_OK)
         _say(f"{command[0]}: {'not a program that you may run' if present else 'command not found'}")
         return _NOT_EXECUTABLE if present else _NOT_FOUND
+    # Python's last collections would be a sixth of a short run, and free nothing that matters.
+    atexit.register(gc.freeze)
     try:
         ending = record(command, args.output, args.name)
     except LaunchError as error:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import stat
 import subprocess
@@ -29,9 +28,7 @@ def canary(tmp_path, capsys):
         code = main(["canary", vendor, f"--out={tmp_path / 'out'}", *map(str, args)])
         return code, *capsys.readouterr()
 
-    handler = signal.getsignal(signal.SIGTERM)
-    yield run
-    signal.signal(signal.SIGTERM, handler)
+    return run
 
 
 @pytest.fixture

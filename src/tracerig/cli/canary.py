@@ -5,7 +5,6 @@ a fault of its own.
 """
 
 import argparse
-import signal
 import sys
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from tracerig.agents.canary import SCENARIOS, Options, run_canary
 from tracerig.agents.canary.options import LIVE_SWITCH
 from tracerig.agents.turn import TURN_SECONDS
 from tracerig.agents.vendors import vendor_names
+from tracerig.process import interrupted_once
 
 
 def main(argv: list[str]) -> int:
@@ -35,9 +35,8 @@ def main(argv: list[str]) -> int:
         on_progress=lambda step: print(step, file=sys.stderr),
         **({} if args.seed is None else {"seed": args.seed}),
     )
-    # A cancelled CI job should leave no folder behind either.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = run_canary(options)
+    with interrupted_once():
+        report = run_canary(options)
     print(msgspec.json.encode(report).decode() if args.json else "\n".join(report.lines))
     for remark in filter(None, (*report.notes, report.detail)):
         print(f"tracerig: {remark}", file=sys.stderr)

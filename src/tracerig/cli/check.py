@@ -10,6 +10,7 @@ from pathlib import Path
 from tracerig.checks import SABOTAGE
 from tracerig.errors import InputError
 from tracerig.model.result import LEVELS
+from tracerig.process import interrupted_once
 from tracerig.report.terminal import console, render
 from tracerig.report.text import tally
 from tracerig.suite import Options, check, find_cases, recheck
@@ -83,9 +84,8 @@ def run(args: argparse.Namespace) -> int:
         on_progress=lambda step: log.print(step, style="dim"),
         on_result=lambda result: out.print(render(result, width)),
     )
-    # A cancelled CI job should leave its report too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    results = recheck(args.recheck, options, args.cases) if args.recheck else check(cases, options)
     seed = "" if args.recheck else f"Seed {options.seed}. "
-    out.print(f"{tally(results)}. {seed}Reports and evidence: {args.out}")
+    with interrupted_once():
+        results = recheck(args.recheck, options, args.cases) if args.recheck else check(cases, options)
+        out.print(f"{tally(results)}. {seed}Reports and evidence: {args.out}")
     return 128 + signal.SIGINT if results.interrupted else results.exit_code

@@ -1,8 +1,20 @@
 """Owning a tree of child processes: its network, its environment, its deadline and its end."""
 
 from tracerig.process.environment import clean_environment
+from tracerig.process.interrupts import interrupted_once
 from tracerig.process.network import Network
 from tracerig.process.output import Completed, complete, tail
-from tracerig.process.tree import Tree, aborting, wait_any
+from tracerig.process.tree import Tree, aborting, raise_if_aborted, wait_any
 
-__all__ = ["Completed", "Network", "Tree", "aborting", "clean_environment", "complete", "tail", "wait_any"]
+__all__ = [
+    "Completed",
+    "Network",
+    "Tree",
+    "aborting",
+    "clean_environment",
+    "complete",
+    "interrupted_once",
+    "raise_if_aborted",
+    "tail",
+    "wait_any",
+]

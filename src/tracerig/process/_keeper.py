@@ -27,8 +27,11 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def main(control: int) -> None:
-    with open(control, "rb", closefd=False) as stream:
-        spec = marshal.load(stream)
+    try:
+        with open(control, "rb", closefd=False) as stream:
+            spec = marshal.load(stream)
+    except EOFError:
+        return  # the owner was interrupted before it had said what to run
     os.set_inheritable(control, False)
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     gate_out, gate_in = os.pipe()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracerig.process.network import Network
-from tracerig.process.tree import Tree
+from tracerig.process.tree import Tree, raise_if_aborted
 
 
 class Completed(NamedTuple):
@@ -35,6 +35,7 @@ def complete(
         Tree(argv, env=env, cwd=cwd, network=network, stdout=stdout, stderr=stderr) as tree,
     ):
         returncode = tree.wait(timeout)
+        raise_if_aborted()
         stdout.seek(0)
         stderr.seek(0)
         return Completed(returncode, stdout.read(), stderr.read())

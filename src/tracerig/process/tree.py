@@ -53,6 +53,9 @@ class Tree:
         environment = {**(network.environment if network else {}), **(os.environ if env is None else env)}
         if not self.argv or not self.argv[0] or "\0" in "".join([*self.argv, *environment.values()]):
             raise InputError("a command is empty or holds a NUL character.", "Mend the command.")
+        for name in environment:
+            if not name or "=" in name or "\0" in name:
+                raise InputError(f"{name!r} cannot name an environment variable.", "Mend that name.")
         namespaces, passed = list(network.namespaces if network else ()), list(pass_fds)
         self._keeper, self._control = start_helper(
             "_keeper.py", [*namespaces, *passed], cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr
@@ -61,8 +64,7 @@ class Tree:
         try:
             with _live_lock:
                 _live.add(self)
-            if _aborted.is_set():
-                raise KeyboardInterrupt
+            raise_if_aborted()
             spec = {
                 "argv": [os.fsencode(part) for part in self.argv],
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in environment.items()},
@@ -185,3 +187,9 @@ def aborting() -> Iterator[None]:
         yield
     finally:
         _aborted.clear()
+
+
+def raise_if_aborted() -> None:
+    """For a worker that waits on something else than a tree, or would keep what a killed tree left."""
+    if _aborted.is_set():
+        raise KeyboardInterrupt

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from tracerig.errors import BuildError, InputError
 from tracerig.paths import cache_dir
+from tracerig.process import raise_if_aborted
 from tracerig.toolchains.job import Job, Progress
 
 # Part of every key. Raise it when the same inputs come to yield another entry.
 _FORMAT = 1
 _COMPLETE = ".complete"
+_LOOK_SECONDS = 0.2
 _NOT_SOURCES = frozenset({"__pycache__", "node_modules", "results", "target"})
 
 
@@ -85,7 +87,10 @@ class Cache:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             self._progress(f"waiting for another build of {title}")
-            lock.acquire()
+        while not lock.is_locked:
+            raise_if_aborted()
+            with contextlib.suppress(filelock.Timeout):
+                lock.acquire(timeout=_LOOK_SECONDS)
         try:
             yield
         finally:

@@ -1,4 +1,5 @@
-from tracerig.agents.canary import Options, run_scenarios
+from tracerig.agents.canary import Options
+from tracerig.agents.canary.runner import run_scenarios
 from tracerig.paths import shipped
 from tracerig.toolchains import Artifact
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import selectors
 import subprocess
 import threading
 import time
@@ -13,12 +12,11 @@ from typing import Self
 
 from tracerig.agents.agent import Agent
 from tracerig.agents.outcome import Outcome
-from tracerig.agents.stream import Events, Lines
+from tracerig.agents.pipes import Pipes, Stream
+from tracerig.agents.stream import Events
 from tracerig.agents.vendors import Event
 from tracerig.errors import InputError
 from tracerig.process import Tree
-
-__all__ = ["Outcome", "Turn", "first_to_end"]
 
 TURN_SECONDS = 120.0
 # Codex may take five seconds over its analytics after its last event.
@@ -28,7 +26,6 @@ _GRACE_SECONDS = 5.0
 # Linux allows one argument 128 KiB.
 _PROMPT_BYTES = 131_000
 _STDERR_BYTES = 64 << 10
-_READ_BYTES = 1 << 20
 
 
 class Turn:
@@ -111,21 +108,12 @@ class Turn:
             self._outcome.set_exception(error)
 
     def _follow(self) -> Outcome:
-        assert self._tree.stdout and self._tree.stderr  # noqa: PT018
-        with selectors.PollSelector() as pipes:
-            pipes.register(self._tree.stdout, selectors.EVENT_READ, ("stdout", Lines()))
-            pipes.register(self._tree.stderr, selectors.EVENT_READ, ("stderr", Lines()))
-            pipes.register(self._tree, selectors.EVENT_READ)
-            late = not self._read_while_it_runs(pipes) and not self._given_up
-            ended_in_time = self._ended
-            if late:
-                self._tree.stop(_GRACE_SECONDS)
-            pipes.unregister(self._tree)
-            # One read takes all that a pipe holds. A process outside the tree may keep it open for ever.
-            for key, _ in pipes.select(0):
-                self._take(key, os.read(key.fd, _READ_BYTES))
-            for key in pipes.get_map().values():
-                self._take(key, b"")
+        pipes = Pipes(self._tree, self._take)
+        late = not self._read_while_it_runs(pipes) and not self._given_up
+        ended_in_time = self._ended
+        if late:
+            self._tree.stop(_GRACE_SECONDS)
+        pipes.finish()
         self._emit(self._parser.flush())
         return Outcome(
             events=tuple(self._events),
@@ -137,20 +125,15 @@ class Turn:
             stopped=self._stopped,
         )
 
-    def _read_while_it_runs(self, pipes: selectors.BaseSelector) -> bool:
+    def _read_while_it_runs(self, pipes: Pipes) -> bool:
         """Whether the tree was gone by the deadline."""
         while (left := self._deadline - time.monotonic()) > 0 and not self._given_up:
-            for key, _ in pipes.select(min(left, 1)):
-                if key.data is None:
-                    return True
-                if not (data := os.read(key.fd, _READ_BYTES)):
-                    pipes.unregister(key.fileobj)
-                self._take(key, data)
+            if pipes.read(min(left, 1), self._tree.fileno()):
+                return True
         return False
 
-    def _take(self, pipe: selectors.SelectorKey, data: bytes) -> None:
-        stream, lines = pipe.data
-        for line in lines.feed(data):
+    def _take(self, stream: Stream, lines: Iterable[bytes]) -> None:
+        for line in lines:
             if self._on_line:
                 self._on_line(stream, line)
             if stream == "stdout":

@@ -2,6 +2,6 @@
 
 from tracerig.agents.canary.findings import Finding, Report
 from tracerig.agents.canary.options import SCENARIOS, Options
-from tracerig.agents.canary.runner import run_canary, run_scenarios
+from tracerig.agents.canary.runner import run_canary
 
-__all__ = ["SCENARIOS", "Finding", "Options", "Report", "run_canary", "run_scenarios"]
+__all__ = ["SCENARIOS", "Finding", "Options", "Report", "run_canary"]

@@ -47,14 +47,16 @@ def run_canary(options: Options) -> Report:
     return report
 
 
-def run_scenarios(options: Options, artifact: Artifact, ledgers: Path | None = None) -> Report:
+def run_scenarios(
+    options: Options, artifact: Artifact, ledgers: Path | None = None, network: Network | None = None
+) -> Report:
     """The scenarios alone, on a CLI that is at hand. Each one's ledger goes in a folder of `ledgers`."""
     report, findings = _blank(options), []
     with contextlib.ExitStack() as stack:
         log = None
         if options.debug_log:
             log = stack.enter_context(contextlib.closing(DebugLog(options.debug_log)))
-        network = None if options.live else stack.enter_context(Network())
+        network = None if options.live else network or stack.enter_context(Network())
         if network and network.isolated:
             report = replace(report, network="namespace")
         elif network:

@@ -19,8 +19,9 @@ from tracerig.agents.canary.debug_log import DebugLog
 from tracerig.agents.canary.findings import Finding
 from tracerig.agents.canary.options import Options
 from tracerig.agents.categories import categorise
+from tracerig.agents.outcome import Outcome
 from tracerig.agents.session import Session
-from tracerig.agents.turn import Outcome, Turn
+from tracerig.agents.turn import Turn
 from tracerig.agents.vendors import Endpoint, Event, Vendor
 from tracerig.model.ledger import Call
 from tracerig.model.script import Fault, Script

@@ -16,10 +16,11 @@ from typing import Any
 from msgspec import Struct
 
 from tracerig.agents.agent import Agent
+from tracerig.agents.outcome import Outcome
 from tracerig.agents.swarm import inbox, stored
 from tracerig.agents.swarm.command import tracing
 from tracerig.agents.swarm.state import Folder
-from tracerig.agents.turn import LINGER_SECONDS, Outcome, Turn
+from tracerig.agents.turn import LINGER_SECONDS, Turn
 from tracerig.agents.vendors import Event, find_vendor
 from tracerig.errors import TracerigError
 

@@ -8,7 +8,6 @@ import contextlib
 import json
 import math
 import os
-import selectors
 import signal
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracerig.agents.stream import Lines
+from tracerig.agents.pipes import Pipes
 from tracerig.agents.swarm import inbox, liveness, stored
 from tracerig.agents.swarm.command import child_argv, tracing
 from tracerig.agents.swarm.keys import Keys
@@ -28,7 +27,6 @@ from tracerig.agents.swarm.supervisor import GRACE_SECONDS
 from tracerig.errors import TracerigError
 from tracerig.process import Tree
 
-_READ_BYTES = 1 << 20
 # From `shutdown` to SIGTERM.
 _SHUTDOWN_SECONDS = 2.0
 
@@ -77,35 +75,16 @@ class Watcher:
         return tree
 
     def _follow(self, tree: Tree) -> None:
-        assert tree.stdout and tree.stderr  # noqa: PT018
-        with selectors.PollSelector() as waiting:
-            waiting.register(tree.stdout, selectors.EVENT_READ, ("stdout", Lines()))
-            waiting.register(tree.stderr, selectors.EVENT_READ, ("stderr", Lines()))
-            waiting.register(tree, selectors.EVENT_READ)
-            waiting.register(self._lifeline, selectors.EVENT_READ)
-            while tree.poll() is None and time.monotonic() < self._kill_at:
-                if time.monotonic() >= self._terminate_at:
-                    self._terminate_at = math.inf
-                    tree.send_signal(signal.SIGTERM)
-                left = min(self._terminate_at, self._kill_at) - time.monotonic()
-                for key, _ in waiting.select(min(left, 3600)):
-                    if key.fd == self._lifeline:
-                        self._begin_stop(min(liveness.stop_orders(key.fd), default=GRACE_SECONDS))
-                    elif key.data and not self._take(key, os.read(key.fd, _READ_BYTES)):
-                        waiting.unregister(key.fileobj)
-            tree.stop()
-            # One read takes all that a pipe holds. A process outside the tree may keep it open for ever.
-            for key, _ in waiting.select(0):
-                if key.data:
-                    self._take(key, os.read(key.fd, _READ_BYTES))
-            for key in waiting.get_map().values():
-                if key.data:
-                    self._take(key, b"")
-
-    def _take(self, key: selectors.SelectorKey, data: bytes) -> bool:
-        stream, lines = key.data
-        self._log.lines(stream, lines.feed(data))
-        return bool(data)
+        pipes = Pipes(tree, self._log.lines)
+        while tree.poll() is None and time.monotonic() < self._kill_at:
+            if time.monotonic() >= self._terminate_at:
+                self._terminate_at = math.inf
+                tree.send_signal(signal.SIGTERM)
+            left = min(self._terminate_at, self._kill_at) - time.monotonic()
+            if self._lifeline in pipes.read(min(left, 3600), tree.fileno(), self._lifeline):
+                self._begin_stop(min(liveness.stop_orders(self._lifeline), default=GRACE_SECONDS))
+        tree.stop()
+        pipes.finish()
 
     def _begin_stop(self, grace: float) -> None:
         now = time.monotonic()

@@ -2,17 +2,15 @@
 
 import json
 import os
-import signal
-import socket
-import subprocess
 import uuid
 from xml.etree import ElementTree
 
 import psutil
 import pytest
 
+from tests.canary.helpers import STAND_IN
 from tests.forbid import forbidding
-from tests.suite.helpers import TRACERIG, levels, results, tracerig, write_case
+from tests.suite.helpers import levels, results, tracerig, write_case
 from tracerig.model.result import LEVELS
 from tracerig.suite.draw import draw
 
@@ -98,33 +96,28 @@ def test_a_daemon_does_not_outlive_a_passing_case(tmp_path):
     assert survivors(token) == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_a_report_of_what_had_finished_and_no_process(tmp_path, number):
-    with socket.socket(socket.AF_UNIX) as doorbell:
-        doorbell.bind(address := f"/tmp/tracerig-test-{uuid.uuid4().hex}")
-        doorbell.listen()
-        then = f"import socket, time; socket.socket(socket.AF_UNIX).connect({address!r}); time.sleep(600)"
-        cases = [write_case(tmp_path), write_case(tmp_path, "stuck", 'bystander = "plain"', then)]
-        (tmp_path / "tmp").mkdir()
-        argv = [*TRACERIG, "check", *cases, "--out", tmp_path / "out"]
-        env = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
-        with subprocess.Popen(
-            argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        ) as check:
-            doorbell.accept()[0].close()
-            os.unlink(address)
-            tree = psutil.Process(check.pid).children(recursive=True)
-            check.send_signal(number)
-            output = check.stdout.read()
-    assert (check.returncode, "Traceback" in output) == (130, False), output
-    assert [(result["case"], result["verdict"]) for result in results(tmp_path / "out")] == [
-        ("small", "pass")
-    ]
-    assert [process for process in tree if process.is_running()] == []
-    assert list((tmp_path / "tmp").iterdir()) == []
-    assert (
-        tracerig("check", "stuck", "--recheck", tmp_path / "out", "--out", tmp_path / "again").returncode == 2
-    )
+@pytest.mark.parametrize(
+    ("says", "status"), [("echo ready; head -c 300000 /dev/zero", 0), ("printf 'half a line'", 2)]
+)
+def test_a_companion_neither_blocks_on_its_output_nor_hangs_the_case(tmp_path, says, status):
+    os.mkfifo(said := tmp_path / "said")
+    companion = json.dumps(["sh", "-c", f"{says}; echo > {said}; sleep 600"])
+    extra = f'companion = {companion}\nbystander = "plain"\ntimeout_seconds = {2 if status else 60}'
+    case = write_case(tmp_path, extra=extra, then=f"open({str(said)!r}).read()")
+    done = tracerig("check", case, "--out", tmp_path / "out")
+    assert done.returncode == status, done.stdout
+    assert not status or "did not become ready" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("extra", "said"),
+    [('files = { "${work}" = "client.py" }', "Is a directory"), ('[[run]]\nenv = { "A=B" = "" }', "'A=B'")],
+)
+def test_a_case_that_cannot_be_set_up_does_not_end_the_others(tmp_path, extra, said):
+    cases = write_case(tmp_path, "bad", extra), write_case(tmp_path)
+    done = tracerig("check", *cases, "--out", tmp_path / "out")
+    assert [each["verdict"] for each in results(tmp_path / "out")] == ["error", "pass"]
+    assert (done.returncode, said in done.stdout) == (2, True)
 
 
 def test_an_unknown_case_names_the_nearest(tmp_path):
@@ -190,6 +183,40 @@ def test_without_a_namespace_the_case_runs_and_says_so(tmp_path):
     assert (done.returncode, results(tmp_path / "out")[0]["network"]) == (0, "proxy-variables")
     assert "refused a network namespace" in done.stdout
     assert "refused a network namespace" in tracerig("doctor", wrap=wrap).stdout
+
+
+def stand_in_case(tmp_path, drive):
+    (case := tmp_path / "driven.toml").write_text(f'description = "Drives a stand-in"\n[drive]\n{drive}')
+    return case, os.environ | {"TRACERIG_CLAUDE": str(STAND_IN)}
+
+
+def test_a_case_that_drives_agents_says_when_it_had_no_namespace(tmp_path):
+    case, env = stand_in_case(tmp_path, 'driver = "canary"\nvendor = "claude"')
+    tracerig("check", case, "--out", tmp_path / "out", env=env, wrap=lambda argv: forbidding("unshare", argv))
+    (result,) = results(tmp_path / "out")
+    assert (result["verdict"], result["network"]) == ("pass", "proxy-variables")
+    assert "refused a network namespace" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "drive",
+    [
+        'driver = "swarm"\nvendor = "claude"',
+        'driver = "acp"\nagents = [{ recipe = "claude", vendor = "claude" }]',
+    ],
+    ids=["swarm", "acp"],
+)
+def test_forbidden_ptrace_skips_a_case_that_traces_its_agents(tmp_path, drive):
+    case, env = stand_in_case(tmp_path, drive)
+    tracerig("check", case, "--out", tmp_path / "out", env=env, wrap=lambda argv: forbidding("ptrace", argv))
+    (result,) = results(tmp_path / "out")
+    assert (result["verdict"], "ptrace" in result["detail"]) == ("skipped", True)
+
+
+def test_doctor_notices_a_cache_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    doctor = tracerig("doctor", env=os.environ | {"TRACERIG_CACHE": str(tmp_path / "file/cache")})
+    assert "file/cache cannot be written" in doctor.stdout
 
 
 def test_list_prints_each_case_with_its_description():

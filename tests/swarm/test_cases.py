@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from tracerig.paths import shipped
+from tracerig.process import Network
 from tracerig.suite.draw import draw
 from tracerig.suite.drivers import Context
 from tracerig.suite.drivers.swarm import Settings, drive
@@ -17,8 +18,10 @@ def verdicts(settings, name, script, tmp_path):
     exe.write_text(f"#!/bin/sh\n{script}\n")
     exe.chmod(0o700)
     artifact = Artifact(name=name, path=exe, version="", tls=(), bin_dirs=())
-    context = Context(folder=tmp_path, artifacts={name: artifact}, seed=1, progress=print)
-    return {check.name: check for check in drive(settings, context)}
+    with Network() as network:
+        given = {"folder": tmp_path, "artifacts": {name: artifact}, "seed": 1, "network": network}
+        context = Context(**given, progress=print, require_tracer=lambda: None)
+        return {check.name: check for check in drive(settings, context)}
 
 
 @pytest.mark.parametrize(

@@ -78,13 +78,18 @@ file = "${dir}/evidence.json"
         (["secrets"], "", 0, "secrets: the API key"),
         (["secrets", "llm"], "", 1, "but passed: llm"),
         (["secrets"], "sys.exit(3)", 1, "exited with 3"),
+        (["secrets", "llm"], "sys.exit(3)", 1, "the scenario did not take place"),
+        (["secrets", "llm"], "__import__('time').sleep(600)", 1, "expected the workload to end"),
     ],
-    ids=["as-listed", "one-passes", "another-fails"],
+    ids=["as-listed", "one-passes", "another-fails", "broken-workload", "hung-workload"],
 )
 def test_a_known_failure_must_fail_exactly_as_listed(tmp_path, admitted, then, status, said):
     head = 'name = "mine"\nlevels = ["llm", "secrets"]\n'
     file = write_tracer(tmp_path, f"{LEAKY}levels = {admitted}", head, EXPORT)
-    cases = write_case(tmp_path, then=then), write_case(tmp_path, "sound")
+    cases = (
+        write_case(tmp_path, extra="timeout_seconds = 3" if "sleep" in then else "", then=then),
+        write_case(tmp_path, "sound"),
+    )
     done = tracerig("check", *cases, "--tracer", file, "--out", tmp_path / "out")
     small, sound = results(tmp_path / "out")
     assert (done.returncode, small["verdict"], sound["verdict"]) == (status, "fail", "pass")

@@ -11,6 +11,15 @@ from tracerig.errors import InputError, suggest
 from tracerig.model.result import LEVELS, Check, Level
 
 
+def took_place(subject: Subject) -> bool:
+    """Whether the run did what its case set out to do, whatever the tracer made of it."""
+    try:
+        scenario.confirm(Trial(subject))
+    except Failure:
+        return False
+    return True
+
+
 def judge(subject: Subject, levels: Iterable[Level] = LEVELS) -> list[Check]:
     """One check for each level, in order. If the scenario did not take place, every level fails."""
     levels = list(levels)

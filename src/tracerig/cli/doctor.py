@@ -4,6 +4,7 @@ Exits 1 when the built-in tracer cannot work here.
 """
 
 import argparse
+import os
 import textwrap
 
 from tracerig.errors import MissingPrerequisite
@@ -33,7 +34,12 @@ def run(args: argparse.Namespace) -> int:
         else:
             fallback = "Until then, proxy variables point outside traffic at a closed port."
             _say("warning", "network namespace", f"{network.reason}\n{fallback}")
-    _say("ok", "cache", str(cache_dir()))
+    cache = cache_dir()
+    nearest = next(folder for folder in (cache, *cache.parents) if os.path.exists(folder))
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        _say("ok", "cache", str(cache))
+    else:
+        _say("missing", "cache", f"{cache} cannot be written.\nSet TRACERIG_CACHE to a folder that can.")
     print()
     for case in all_cases():
         needs = {recipe.name: status(recipe) for recipe in recipes_of(case)}

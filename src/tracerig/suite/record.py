@@ -1,12 +1,15 @@
 """Performing one run: provider, tracer, workload and bystander in one network, and their files saved."""
 
 import contextlib
-import select
+import os
+import queue
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -42,6 +45,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     run: Run
     drawn: Draw
     tracer: Tracer
+    # The tracer gets ready while the provider starts.
+    prepared: Future[str]
     artifacts: Mapping[str, Artifact]
     with_bystander: bool
     upstream: Upstream | None
@@ -49,6 +54,10 @@ class Setup(Struct, frozen=True, kw_only=True):
 
 class _RunFailed(Exception):
     """The workload or the tracer failed in a way that leaves nothing to judge."""
+
+
+class _ProbeMissed(_RunFailed):
+    pass
 
 
 def record(setup: Setup, folder: Path) -> SavedRun:
@@ -60,10 +69,10 @@ def record(setup: Setup, folder: Path) -> SavedRun:
         try:
             exit_code = recording.perform()
         except _RunFailed as error:
-            problem = Problem("fail", recording.without_keys(str(error)))
+            problem = Problem("fail", recording.without_keys(str(error)), isinstance(error, _ProbeMissed))
         except MissingPrerequisite as error:
             problem = Problem("skipped", str(error))
-        except TracerigError as error:
+        except (TracerigError, OSError) as error:
             problem = Problem("error", recording.without_keys(str(error)))
     return SavedRun(
         name=setup.run.name,
@@ -126,6 +135,7 @@ class _Recording:
                 placeholders=shared,
             )
             stage.scratch.mkdir()
+            setup.prepared.result()
             with setup.tracer.session(stage) as session:
                 self._probe(session)
                 exit_code = self._launch(session, shared)
@@ -149,7 +159,7 @@ class _Recording:
             return
         self.notes.append(f"probe plan for {artifact.name}: {probed.summary}")
         if probed.final and not set(artifact.tls) <= set(probed.libraries):
-            raise _RunFailed(
+            raise _ProbeMissed(
                 f"expected probe points for {' and '.join(artifact.tls)} in {artifact.name} "
                 f"{artifact.version}; saw {probed.summary}."
             )
@@ -173,10 +183,13 @@ class _Recording:
                     )
                 )
 
+            def accompany(client: Client) -> None:
+                self._await_companion(start(client, client.companion, subprocess.PIPE, _COMPANION_LOG))
+
             replaced = {**shared, **session.replacements}
             ours = Client(run, drawn.workload, self._scratch / "workload", replaced, self._bin_dirs)
             if ours.companion:
-                self._await_companion(start(ours, ours.companion, subprocess.PIPE, _COMPANION_LOG))
+                accompany(ours)
             launched = time.monotonic()
             workload = stack.enter_context(
                 session.launch(
@@ -193,16 +206,26 @@ class _Recording:
                 other = Client(kind, drawn.bystander, self._scratch / "bystander", shared, self._bin_dirs)
                 # The workload's companion may lead to the tracer, which the bystander must go around.
                 if other.companion and session.replacements and other.companion != ours.companion:
-                    self._await_companion(start(other, other.companion, subprocess.PIPE, _COMPANION_LOG))
+                    accompany(other)
                 bystander = start(other, other.command, log(_BYSTANDER_LOG), _BYSTANDER_LOG)
             return self._await(workload, bystander, launched)
 
     def _await_companion(self, companion: Tree) -> None:
         assert companion.stdout is not None
-        poll = select.poll()
-        poll.register(companion.stdout, select.POLLIN)
-        if not (poll.poll(self._run.timeout_seconds * 1000) and companion.stdout.readline()):
-            raise TracerigError("the case's companion did not become ready:", self._tail(_COMPANION_LOG))
+        output, first_line = os.dup(companion.stdout.fileno()), queue.SimpleQueue[bytes]()
+
+        def copy_to_log() -> None:
+            # To the end, or a companion that says much would block on a full pipe.
+            with open(output, "rb") as said, (self._folder / _COMPANION_LOG).open("ab", 0) as log:
+                log.write(line := said.readline())
+                first_line.put(line)
+                log.writelines(said)
+
+        threading.Thread(target=copy_to_log, daemon=True).start()
+        with contextlib.suppress(queue.Empty):
+            if first_line.get(timeout=self._run.timeout_seconds):
+                return
+        raise TracerigError("the case's companion did not become ready:", self._tail(_COMPANION_LOG))
 
     def _await(self, workload: Tree, bystander: Tree | None, launched: float) -> int:
         run = self._run

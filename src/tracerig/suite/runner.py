@@ -4,7 +4,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,7 @@ from tracerig.checks import SABOTAGE
 from tracerig.errors import InputError, MissingPrerequisite, TracerigError, suggest
 from tracerig.model.case import Case, Run
 from tracerig.model.result import Result, Results
-from tracerig.process import aborting
+from tracerig.process import Network, aborting, raise_if_aborted
 from tracerig.report import summarise, write_reports
 from tracerig.suite import live, saved
 from tracerig.suite.builds import build_case, recipes_of
@@ -23,7 +23,7 @@ from tracerig.suite.options import Options
 from tracerig.suite.record import Setup, record
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
 from tracerig.suite.verdict import DRIVES_AGENTS, judge_case
-from tracerig.toolchains import Artifact
+from tracerig.toolchains import Artifact, status
 from tracerig.tracers import DEFAULT_TRACER, Tracer, load_tracer
 
 
@@ -32,8 +32,10 @@ def check(cases: Sequence[Case], options: Options) -> Results:
     _validate(options)
     for case in cases:
         recipes_of(case)
-    runner = _Runner(load_tracer(options.tracer, options.bin_dir, cases), options)
-    return _gather([functools.partial(runner.run, case) for case in cases], options)
+    tracer = load_tracer(options.tracer, options.bin_dir, cases)
+    with ThreadPoolExecutor(1) as aside:
+        runner = _Runner(tracer, options, aside)
+        return _gather([functools.partial(runner.run, case) for case in cases], options)
 
 
 def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Results:
@@ -90,10 +92,10 @@ def _versions(artifacts: Mapping[str, Artifact]) -> dict[str, str]:
 
 
 class _Runner:
-    def __init__(self, tracer: Tracer, options: Options) -> None:
-        self._tracer, self._options = tracer, options
+    def __init__(self, tracer: Tracer, options: Options, aside: ThreadPoolExecutor) -> None:
+        self._tracer, self._options, self._aside = tracer, options, aside
         self._lock = threading.Lock()
-        self._version: str | None = None
+        self._prepared: Future[str] | None = None
 
     def run(self, case: Case) -> Result:
         began = time.monotonic()
@@ -113,9 +115,11 @@ class _Runner:
         saved.start_folder(folder, entry)
         try:
             entry = (self._record if case.runs else self._drive)(case, entry, folder)
-        except TracerigError as error:
+        except (TracerigError, OSError) as error:
             problem = Problem("skipped" if isinstance(error, MissingPrerequisite) else "error", str(error))
             entry = msgspec.structs.replace(entry, problem=problem)
+        # What an interrupt killed has not failed, and its folder must go on saying that it was interrupted.
+        raise_if_aborted()
         entry = msgspec.structs.replace(entry, seconds=round(time.monotonic() - began, 3))
         saved.save(folder, entry)
         return judge_case(folder, entry, options)
@@ -127,10 +131,11 @@ class _Runner:
             problem = Problem("unsupported", "the tracer offers none of this case's levels")
             return msgspec.structs.replace(entry, problem=problem)
         upstream = live.upstream_for(case, options)
-        tracer_version = self._prepare()
-        artifacts = build_case(case, options.on_progress)
+        prepared = self._prepare()
 
         def perform(run: Run) -> SavedRun:
+            if prepared.done():
+                prepared.result()  # no run is begun for a tracer that is known to be missing
             if upstream and not live.possible(run):
                 problem = Problem("unsupported", "a real provider cannot be made to play this run's part")
                 return SavedRun(name=run.name, coverage=run.coverage, problem=problem)
@@ -139,18 +144,22 @@ class _Runner:
                 run=live.adapt(run, options) if upstream else run,
                 drawn=draw(options.seed, case.name, run.name),
                 tracer=self._tracer,
+                prepared=prepared,
                 artifacts=artifacts,
                 with_bystander="isolation" in levels,
                 upstream=upstream,
             )
             return record(setup, folder / run.name)
 
+        try:
+            if any(status(recipe).state != "ready" for recipe in recipes_of(case)):
+                prepared.result()  # nor is anything built for one
+            artifacts = build_case(case, options.on_progress)
+            runs = tuple(map(perform, case.runs))
+        finally:
+            tracer_version = prepared.result()
         return msgspec.structs.replace(
-            entry,
-            problem=None,
-            tracer_version=tracer_version,
-            versions=_versions(artifacts),
-            runs=tuple(map(perform, case.runs)),
+            entry, problem=None, tracer_version=tracer_version, versions=_versions(artifacts), runs=runs
         )
 
     def _drive(self, case: Case, entry: SavedCase, folder: Path) -> SavedCase:
@@ -158,15 +167,30 @@ class _Runner:
         if options.tracer != DEFAULT_TRACER or options.live or options.levels or options.sabotage:
             return msgspec.structs.replace(entry, problem=DRIVES_AGENTS)
         artifacts = build_case(case, options.on_progress)
-        context = Context(folder=folder, artifacts=artifacts, seed=options.seed, progress=options.on_progress)
-        checks = tuple(Driver(case).drive(context))
-        return msgspec.structs.replace(entry, problem=None, versions=_versions(artifacts), checks=checks)
+        with Network() as network:
+            context = Context(
+                folder=folder,
+                artifacts=artifacts,
+                seed=options.seed,
+                progress=options.on_progress,
+                network=network,
+                require_tracer=lambda: self._prepare().result(),
+            )
+            checks = tuple(Driver(case).drive(context))
+        return msgspec.structs.replace(
+            entry,
+            problem=None,
+            versions=_versions(artifacts),
+            checks=checks,
+            unisolated=network.reason or None,
+        )
 
-    def _prepare(self) -> str:
+    def _prepare(self) -> Future[str]:
+        """The tracer's version, once it is ready. That is tried once for all the cases."""
         with self._lock:
-            if self._version is None:
-                self._version = self._tracer.prepare(self._options.on_progress)
-            return self._version
+            if self._prepared is None:
+                self._prepared = self._aside.submit(self._tracer.prepare, self._options.on_progress)
+            return self._prepared
 
     def _repeat(self, case: Case) -> tuple[str, ...]:
         options = self._options

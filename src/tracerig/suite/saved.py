@@ -28,6 +28,8 @@ class Problem(Struct, frozen=True):
 
     verdict: Literal["fail", "unsupported", "skipped", "error"]
     detail: str
+    # Whether it is the tracer's doing beyond doubt, and so may be among its known failures.
+    of_tracer: bool = False
 
 
 class SavedRun(Struct, frozen=True, kw_only=True):
@@ -62,6 +64,8 @@ class SavedCase(Struct, frozen=True, kw_only=True):
     runs: tuple[SavedRun, ...] = ()
     # What a driver found. Such a case has no runs to judge.
     checks: tuple[Check, ...] = ()
+    # As for a run.
+    unisolated: str | None = None
 
 
 def start_folder(folder: Path, saved: SavedCase) -> None:

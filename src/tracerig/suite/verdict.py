@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from tracerig.checks import Subject, judge, sabotage
+from tracerig.checks import Subject, judge, sabotage, took_place
 from tracerig.errors import InputError, TracerigError
 from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import read_ledger
@@ -25,6 +25,7 @@ DRIVES_AGENTS = Problem("unsupported", "this case drives agents offline, and jud
 def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
     shown = [level for level in case.asked if level in (options.levels or case.asked)]
     runs = tuple(_judge_run(folder / run.name, case, run, shown, options) for run in case.runs)
+    parts: Sequence[SavedCase | SavedRun] = [case] if case.checks else case.runs
     problem = DRIVES_AGENTS if case.checks and (options.levels or options.sabotage) else case.problem
     if problem:
         verdict: Verdict = problem.verdict
@@ -36,7 +37,7 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         worst = _worst(runs)
         verdict, detail = worst.verdict, worst.detail and _in_run(worst, worst.detail, runs)
         checks = tuple(_merge(runs, position) for position in range(len(shown)))
-    unisolated = sorted({run.unisolated for run in case.runs if run.unisolated})
+    unisolated = sorted({part.unisolated for part in parts if part.unisolated})
     notes = [f"proxy variables stood in for a namespace, because {reason}" for reason in unisolated]
     if controlled := [run.name for run in runs if run.coverage == "controlled"]:
         notes.append(f"controlled coverage, through test libraries: {', '.join(controlled)}")
@@ -51,7 +52,7 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         detail=detail,
         description=case.description,
         runs=runs,
-        network=("proxy-variables" if unisolated else "namespace") if runs else None,
+        network=("proxy-variables" if unisolated else "namespace") if parts else None,
         notes=tuple(dict.fromkeys([*notes, *(note for run in case.runs for note in run.notes)])),
         seed=case.seed,
         sabotage=options.sabotage,
@@ -60,7 +61,10 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         repeat=shlex.join([*case.repeat, *flags]),
     )
     # Damage that we did ourselves is no failure of the tracer's, known or not.
-    return _admit(result, case.known_failure) if case.known_failure and not options.sabotage else result
+    if case.known_failure and not options.sabotage and verdict in ("pass", "fail"):
+        fair = all(_was_fair(folder / run.name, case, run) for run in case.runs)
+        return _admit(result, case.known_failure, fair)
+    return result
 
 
 def _judge_run(
@@ -162,10 +166,15 @@ def _in_run(run: RunResult, detail: str, runs: Sequence[RunResult]) -> str:
     return f"[{run.name}] {detail}" if len(runs) > 1 else detail
 
 
-def _admit(result: Result, known: KnownFailure) -> Result:
+def _was_fair(folder: Path, case: SavedCase, run: SavedRun) -> bool:
+    """Whether nothing but the tracer can have failed. A broken workload fails every level too."""
+    if run.problem:
+        return run.problem.of_tracer or run.problem.verdict == "unsupported"
+    return took_place(_load_subject(folder, case, run))
+
+
+def _admit(result: Result, known: KnownFailure, fair: bool) -> Result:
     """Hold a result against what the tracer's file says must fail."""
-    if result.verdict not in ("pass", "fail"):
-        return result
     failed = {check.name for check in result.checks if check.verdict == "fail"}
     if mended := [c.name for c in result.checks if c.name in known.levels and c.verdict == "pass"]:
         detail = (
@@ -173,6 +182,9 @@ def _admit(result: Result, known: KnownFailure) -> Result:
             "Take it out of the tracer's known_failures."
         )
         return msgspec.structs.replace(result, verdict="fail", detail=detail)
-    if failed and failed <= set(known.levels):
-        return msgspec.structs.replace(result, known_failure=known.reason)
-    return result
+    if not failed or not failed <= set(known.levels):
+        return result
+    if not fair:
+        note = "the tracer's known failure does not excuse a run that did not take place"
+        return msgspec.structs.replace(result, notes=(*result.notes, note))
+    return msgspec.structs.replace(result, known_failure=known.reason)

@@ -15,6 +15,7 @@ from tracerig.errors import InputError, suggest
 from tracerig.model import settings
 from tracerig.model.case import Case
 from tracerig.model.result import Check
+from tracerig.process import Network
 from tracerig.toolchains import Artifact
 
 
@@ -24,6 +25,10 @@ class Context(Struct, frozen=True, kw_only=True):
     artifacts: Mapping[str, Artifact]
     seed: int
     progress: Callable[[str], None]
+    # For every agent and provider. The result says whether the kernel isolated it.
+    network: Network
+    # Raises MissingPrerequisite where the built-in tracer cannot run.
+    require_tracer: Callable[[], object]
 
 
 class Driver:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from tracerig.agents.canary import Options, run_scenarios
+from tracerig.agents.canary import Options
+from tracerig.agents.canary.runner import run_scenarios
 from tracerig.agents.vendors import find_vendor
 from tracerig.model.result import Check
 from tracerig.suite.drivers import Context
@@ -23,8 +23,5 @@ def builds(settings: Settings) -> list[str]:
 
 def drive(settings: Settings, context: Context) -> Iterable[Check]:
     options = Options(settings.vendor, args=settings.args, seed=context.seed, on_progress=context.progress)
-    report = run_scenarios(options, context.artifacts[settings.vendor], context.folder)
-    for note in report.notes:
-        context.progress(note)
-    for finding in report.findings:
-        yield replace(finding.as_check(), detail=f"{finding.line} network={report.network}")
+    report = run_scenarios(options, context.artifacts[settings.vendor], context.folder, context.network)
+    return [finding.as_check() for finding in report.findings]

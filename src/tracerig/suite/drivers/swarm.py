@@ -52,12 +52,12 @@ def builds(settings: Settings) -> list[str]:
 
 
 def drive(settings: Settings, context: Context) -> Iterable[Check]:
-    with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch, Network() as network:
-        if network.reason:
-            context.progress(network.reason)
-        scenario = _with_vendor if settings.vendor else _with_stub
-        with scenario(settings, context, Path(scratch), network) as steps:
-            yield from _perform(steps)
+    scenario = _with_vendor if settings.vendor else _with_stub
+    with (
+        tempfile.TemporaryDirectory(prefix="tracerig-") as scratch,
+        scenario(settings, context, Path(scratch)) as steps,
+    ):
+        return list(_perform(steps))
 
 
 class _Unmet(Exception):
@@ -155,9 +155,7 @@ class _Terminal:
 
 
 @contextlib.contextmanager
-def _with_stub(
-    settings: Settings, context: Context, scratch: Path, network: Network
-) -> Iterator[dict[str, Step]]:
+def _with_stub(settings: Settings, context: Context, scratch: Path) -> Iterator[dict[str, Step]]:
     asked: list[str] = []
 
     def echo(text: str, generation: int, *command: str) -> str:
@@ -176,7 +174,7 @@ def _with_stub(
 
     spawn = ("spawn", "--name", _ID, "--exe", str(context.artifacts[_STUB].path), *_WAIT)
     env = clean_environment(scratch / "home")
-    with contextlib.closing(_Terminal(scratch, env, network, context.folder)) as terminal:
+    with contextlib.closing(_Terminal(scratch, env, context.network, context.folder)) as terminal:
         yield {
             "spawn": lambda: echo("first task", 1, *spawn, "first task", "--", *settings.args),
             "follow-up": lambda: send("a follow-up", 1),
@@ -188,10 +186,9 @@ def _with_stub(
 
 
 @contextlib.contextmanager
-def _with_vendor(
-    settings: Settings, context: Context, scratch: Path, network: Network
-) -> Iterator[dict[str, Step]]:
-    vendor = find_vendor(settings.vendor or "")
+def _with_vendor(settings: Settings, context: Context, scratch: Path) -> Iterator[dict[str, Step]]:
+    context.require_tracer()
+    vendor, network = find_vendor(settings.vendor or ""), context.network
     artifact, drawn = context.artifacts[vendor.name], draw(context.seed, "swarm", vendor.name)
     own = drawn.workload
     # Only the history holds the marker after the first turn, and the provider answers only from that.

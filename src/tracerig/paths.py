@@ -14,18 +14,27 @@ def shipped() -> Path:
 
 def cache_dir() -> Path:
     """Builds, toolchains and probe plans. It may not exist yet, and is safe to delete."""
-    if chosen := os.environ.get("TRACERIG_CACHE"):
+    return _users_folder("TRACERIG_CACHE", "cache", "the cache")
+
+
+def swarm_root() -> Path:
+    """The state of background agents, unless a command names another folder."""
+    return _users_folder("TRACERIG_SWARM_ROOT", "state", "the swarm", "swarm")
+
+
+def _users_folder(setting: str, kind: str, purpose: str, *below: str) -> Path:
+    if chosen := os.environ.get(setting):
         return Path(chosen).absolute()
     import platformdirs  # not on the start-up path of every command
 
     try:
-        folder = platformdirs.user_cache_path("tracerig")
+        folder = Path(getattr(platformdirs, f"user_{kind}_dir")("tracerig"), *below)
     except RuntimeError:
         folder = Path("~")
     # Older releases of platformdirs leave the `~` as it is.
     if folder.parts[0] == "~":
         raise InputError(
-            f"user {os.getuid()} has no home folder, so there is no place for the cache.",
-            "Set TRACERIG_CACHE or HOME to a folder that it can write.",
+            f"user {os.getuid()} has no home folder, so there is no place for {purpose}.",
+            f"Set {setting} or HOME to a folder that it can write.",
         )
     return folder

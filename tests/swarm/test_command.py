@@ -91,6 +91,17 @@ def test_bad_input_is_explained_and_starts_nothing(swarm, run, arguments, said):
     assert not swarm.root.exists()
 
 
+def test_a_root_that_cannot_be_is_explained(run, tmp_path, monkeypatch):
+    (file := tmp_path / "file").touch()
+    status, _, said = run("list", "--root", file)
+    assert (status, "is not a folder" in said) == (2, True)
+    for name in ("TRACERIG_SWARM_ROOT", "XDG_STATE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    status, _, said = run("list")
+    assert (status, "Set TRACERIG_SWARM_ROOT or HOME" in said) == (2, True)
+
+
 def test_one_damaged_agent_does_not_hide_the_others(swarm, stub, run):
     swarm.spawn(exe=stub, name="good")
     finish(swarm, swarm.spawn(exe="true", name="bad").id)

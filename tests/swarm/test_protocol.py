@@ -163,6 +163,19 @@ def test_another_users_swarm_is_not_started(swarm, stub, monkeypatch):
         swarm.resume(id)
 
 
+@pytest.mark.parametrize(
+    ("rest", "reply"),
+    [
+        ("emit('turn_end')", ("", "boom")),
+        ("say('recovered'); emit('turn_end')", ("recovered", None)),
+        ("emit('turn_end', error=None)", ("", None)),
+    ],
+)
+def test_an_error_fails_its_turn_unless_the_child_gets_over_it(swarm, scripted, rest, reply):
+    id = scripted(f"emit('turn_start'); emit('error', message='boom'); {rest}")
+    assert swarm.reply(id, timeout=PATIENCE) == reply
+
+
 def test_a_reply_times_out_or_says_that_the_agent_ended(swarm, scripted):
     id = scripted("emit('turn_start'); say('so far'); await_file('go')")
     with pytest.raises(TimedOut):

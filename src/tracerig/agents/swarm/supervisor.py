@@ -19,6 +19,7 @@ from tracerig.agents.swarm.launch import launch
 from tracerig.agents.swarm.state import WATCHER_DIED, Folder, Spec, State, Status
 from tracerig.agents.vendors import find_vendor
 from tracerig.errors import InputError, TracerigError, suggest
+from tracerig.paths import swarm_root
 
 GRACE_SECONDS = 10.0
 READY_SECONDS = 5.0
@@ -64,7 +65,9 @@ class Swarm:
     """The agents under `root`: by default $TRACERIG_SWARM_ROOT, or else the user's state folder."""
 
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
-        self.root = Path(root or os.environ.get("TRACERIG_SWARM_ROOT") or _default_root()).absolute()
+        self.root = Path(root).absolute() if root else swarm_root()
+        if self.root.exists() and not self.root.is_dir():
+            raise InputError(f"the swarm's root {self.root} is not a folder.", "Name another.")
         self._agents = self.root / "agents"
 
     def spawn(
@@ -259,12 +262,6 @@ class Swarm:
             f"agent '{id}' is not running: {state.status}, {state.detail}.",
             f"Start it again with `tracerig swarm resume {id}`.",
         )
-
-
-def _default_root() -> Path:
-    import platformdirs  # not on the start-up path of every watcher
-
-    return platformdirs.user_state_path("tracerig") / "swarm"
 
 
 def _find(program: str | os.PathLike[str], env: Mapping[str, str]) -> str:

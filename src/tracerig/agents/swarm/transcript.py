@@ -84,7 +84,7 @@ def entry(event: Event) -> Entry | None:
 def reply(events: Iterable[Event], message: str | None) -> Reply:
     """Of the first whole turn in `events` that is not some other message's."""
     begun = foreign = False
-    text = ""
+    text = complaint = ""
     for event in events:
         match event.source, event.type:
             case "agent", "turn_start":
@@ -92,11 +92,14 @@ def reply(events: Iterable[Event], message: str | None) -> Reply:
             case "agent", "user_message":
                 begun, foreign = True, message is not None and not _same(event.text, message)
             case "agent", "assistant_message":
-                text = event.text or text
+                text, complaint = event.text or text, ""
+            case "agent", "error" if begun:
+                complaint = event.text or "the agent reported an error"
             case "agent", "turn_end" if _ends_turn(event):
                 if begun and not foreign:
-                    return Reply(text, str(event.data.get("error") or "") or None)
-                begun, foreign, text = False, False, ""
+                    # Where the end does not say how the turn went, an error that no message followed does.
+                    return Reply(text, str(event.data.get("error", complaint) or "") or None)
+                begun, foreign, text, complaint = False, False, "", ""
             case "swarm", "ended" | "lost":
                 break
     return Reply(text if begun and not foreign else "", "the agent ended before the turn did")

@@ -47,6 +47,7 @@ def test_runs_inherit_the_top_of_the_file_and_tables_merge_by_key(tmp_path):
         ("[[run]]\ncommand = []", "has no command", "command = "),
         ('files = { "a" = "absent.txt" }', "absent.txt: No such file", "path"),
         ('bystander = "plain"\nprovider = { gather_calls = 2 }', "waits for more calls", '"same"'),
+        ('provider = { text = "${base_url}" }', "${base_url} in `provider`", "no value"),
         ('prompt = "${api_key}"', "would write ${api_key} to a file", "env"),
     ],
 )

@@ -72,6 +72,16 @@ def test_one_level_can_be_judged_alone(saved, tmp_path):
     assert levels(results(tmp_path)[0]) == {"graph": "pass"}
 
 
+@pytest.mark.parametrize("how", ["an older run judged again", "one level of the same run"])
+def test_a_failure_is_not_merged_away(saved, tmp_path, how):
+    case = write_case(tmp_path, then="print(os.environ['KEY'])")
+    assert tracerig("check", case, "--out", tmp_path / "red").returncode == 1
+    again = [saved] if "older" in how else [tmp_path / "red", "--level", "llm"]
+    assert tracerig("check", "--recheck", *again, "--out", tmp_path / "green").returncode == 0
+    tracerig("report", tmp_path / "red", tmp_path / "green", "--out", tmp_path / "all")
+    assert [result["verdict"] for result in results(tmp_path / "all")] == ["fail"]
+
+
 def test_a_workload_that_fails_fails_the_case_in_its_own_words(tmp_path):
     case = write_case(tmp_path, then="sys.exit('the disk is on fire ' + os.environ['KEY'])")
     done = tracerig("check", case, "--out", tmp_path / "out")

@@ -1,7 +1,7 @@
 """Merge the results of several jobs or tracers into one results.json, junit.xml, report.html and summary.md.
 
-Where a case ran twice under one tracer, the later result stands. Exits 0 once the reports are written,
-whatever their verdicts.
+Where a case ran twice under one tracer, the later run stands, unless it passed only some of the levels.
+Exits 0 once the reports are written, whatever their verdicts.
 """
 
 import argparse

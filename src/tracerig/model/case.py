@@ -21,6 +21,8 @@ PLACEHOLDERS = (
     *("api_key", "marker", "tool_marker", "prompt", "model"),
     *("home", "work", "case_dir", "workloads", "python"),
 )
+# These have no value until the provider is listening, or differ between the workload and the bystander.
+_NOT_FOR_THE_PROVIDER = {"base_url", "host", "port", "proxy_url", "ca_file", "ca_dir", "home", "work"}
 _NAME = re.compile(r"\w[\w.-]*")
 
 
@@ -154,6 +156,8 @@ def _load_run(table: Mapping[str, Any], file: Path) -> Run:
             raise InputError(f"{where} has the unknown placeholder ${{{name}}}.", suggest(name, PLACEHOLDERS))
     if "api_key" in template.names([texts, run.prompt, msgspec.to_builtins((run.provider, run.expect))]):
         raise InputError(f"{where} would write ${{api_key}} to a file.", "Pass the key in `env`.")
+    for name in template.names(msgspec.to_builtins((run.provider, run.expect))) & _NOT_FOR_THE_PROVIDER:
+        raise InputError(f"{where} has ${{{name}}} in `provider` or `expect`.", "It has no value there.")
     if not template.names(run.prompt) <= {"marker", "tool_marker"}:
         raise InputError(
             f"{where} has a placeholder that a prompt cannot hold.", "Use only ${marker} and ${tool_marker}."

@@ -80,6 +80,10 @@ class Result(Struct, frozen=True, kw_only=True):
     tracer_version: str = ""
     # Of the workloads, by recipe.
     versions: dict[str, str] = {}
+    # When the case began to run, which a recheck does not change: ISO 8601, in UTC.
+    started: str = ""
+    # Whether only some of the case's levels or scenarios were asked for.
+    partial: bool = False
     # The command that repeats this result.
     repeat: str = ""
 

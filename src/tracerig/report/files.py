@@ -18,6 +18,10 @@ from tracerig.report.page import page
 RESULTS = "results.json"
 
 
+def now(precision: str = "milliseconds") -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec=precision)
+
+
 def summarise(results: Iterable[Result], interrupted: bool = False, strict: bool = False) -> Results:
     """`results`, with the machine and the time."""
     return Results(
@@ -25,17 +29,22 @@ def summarise(results: Iterable[Result], interrupted: bool = False, strict: bool
         results=tuple(results),
         machine=_machine(),
         tracerig=__version__,
-        finished=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        finished=now("seconds"),
         interrupted=interrupted,
         strict=strict,
     )
 
 
 def merge(parts: Sequence[Results]) -> Results:
-    """One result for each case and tracer: the latest."""
-    cells = {(result.case, result.tracer): result for part in parts for result in part.results}
-    for part in sorted(parts, key=lambda part: part.finished):
-        cells.update({(result.case, result.tracer): result for result in part.results})
+    """One result for each case and tracer: that of the latest run, but a partial pass replaces no other."""
+    found = [
+        (result, (result.started or part.finished, part.finished))
+        for part in parts
+        for result in part.results
+    ]
+    cells = {(result.case, result.tracer): result for result, _ in found}
+    for result, _ in sorted(found, key=lambda each: (not _proves_little(each[0]), each[1])):
+        cells[result.case, result.tracer] = result
     return Results(
         version=1,
         results=tuple(cells.values()),
@@ -45,6 +54,10 @@ def merge(parts: Sequence[Results]) -> Results:
         interrupted=any(part.interrupted for part in parts),
         strict=all(part.strict for part in parts),
     )
+
+
+def _proves_little(result: Result) -> bool:
+    return result.partial and result.verdict not in ("fail", "error")
 
 
 def write_reports(results: Results, out: Path) -> None:

@@ -14,7 +14,7 @@ from tracerig.errors import InputError, MissingPrerequisite, TracerigError, sugg
 from tracerig.model.case import Case, Run
 from tracerig.model.result import Result, Results
 from tracerig.process import Network, aborting, raise_if_aborted
-from tracerig.report import summarise, write_reports
+from tracerig.report import now, summarise, write_reports
 from tracerig.suite import live, saved
 from tracerig.suite.builds import build_case, recipes_of
 from tracerig.suite.draw import draw
@@ -107,6 +107,7 @@ class _Runner:
             description=case.description,
             tracer=self._tracer.name,
             seed=options.seed,
+            started=now(),
             asked=case.levels,
             offered=self._tracer.levels(case.name),
             known_failure=self._tracer.known_failure(case.name),

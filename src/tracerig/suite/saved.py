@@ -51,6 +51,7 @@ class SavedCase(Struct, frozen=True, kw_only=True):
     description: str
     tracer: str
     seed: int
+    started: str = ""
     asked: tuple[Level, ...]
     offered: tuple[Level, ...]
     # The command that records it again.

@@ -58,6 +58,8 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         sabotage=options.sabotage,
         tracer_version=case.tracer_version,
         versions=case.versions,
+        started=case.started,
+        partial=bool(options.levels) and (len(shown) < len(case.asked) or not case.asked),
         repeat=shlex.join([*case.repeat, *flags]),
     )
     # Damage that we did ourselves is no failure of the tracer's, known or not.

@@ -20,7 +20,7 @@ from tracerig.agents.vendors import find_vendor
 from tracerig.errors import MissingPrerequisite, TracerigError
 from tracerig.model.result import Result, overall
 from tracerig.process import Network, complete
-from tracerig.report import summarise, write_reports
+from tracerig.report import now, summarise, write_reports
 from tracerig.toolchains import Artifact, build, recipes
 from tracerig.tracers import DEFAULT_TRACER
 
@@ -29,7 +29,7 @@ _VERSION_SECONDS = 30.0
 
 def run_canary(options: Options) -> Report:
     """Provision or find the CLI, run the scenarios, and write the reports if there is an `out`."""
-    began = time.monotonic()
+    began, started = time.monotonic(), now()
     ledgers = None
     if options.out:
         # An earlier run's green reports must not stand for this one if it is killed.
@@ -43,7 +43,8 @@ def run_canary(options: Options) -> Report:
         verdict = "skipped" if isinstance(error, MissingPrerequisite) else "error"
         report = replace(_blank(options), verdict=verdict, detail=str(error))
     if options.out:
-        write_reports(summarise([_result(report, options, time.monotonic() - began)]), options.out)
+        result = _result(report, options, started, time.monotonic() - began)
+        write_reports(summarise([result]), options.out)
     return report
 
 
@@ -107,7 +108,7 @@ def _installed_release(path: Path) -> str:
     return number[0].decode() if number else "unknown"
 
 
-def _result(report: Report, options: Options, seconds: float) -> Result:
+def _result(report: Report, options: Options, started: str, seconds: float) -> Result:
     checks = tuple(each.as_check() for each in report.findings)
     return Result(
         case=f"canary-{report.agent}{'-live' if options.live else ''}",
@@ -122,6 +123,8 @@ def _result(report: Report, options: Options, seconds: float) -> Result:
         notes=report.notes,
         seed=report.seed,
         versions={report.agent: report.release},
+        started=started,
+        partial=set(options.scenarios) != set(SCENARIOS),
         repeat=_repeat(options),
     )
 

@@ -89,8 +89,9 @@ def with_build(tmp_path, name, compiler):
 
 
 def test_during_a_build_that_a_second_job_waits_for(tmp_path, doorbell):
-    first, env = with_build(tmp_path, "first", doorbell.ring)
-    second, _ = with_build(tmp_path, "second", doorbell.ring)
+    compiler = f"import tempfile; tempfile.mkdtemp(); {doorbell.ring}"
+    first, env = with_build(tmp_path, "first", compiler)
+    second, _ = with_build(tmp_path, "second", compiler)
     with interrupted(tmp_path, first, second, "--jobs=2", **env):
         doorbell.wait()
     assert [path for path in (tmp_path / "cache/builds").iterdir() if path.is_dir()] == []

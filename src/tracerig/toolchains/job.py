@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -37,7 +38,9 @@ class Job:
         cwd: Path | None = None,
         network: Network | None = None,
     ) -> None:
-        with self._log.open("ab", buffering=0) as log:
+        # A compiler that is killed cannot remove its own temporary files.
+        with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch, self._log.open("ab", 0) as log:
+            env = {**(os.environ if env is None else env), "TMPDIR": scratch}
             log.write(os.fsencode(f"$ {shlex.join(map(str, argv))}\n"))
             try:
                 with Tree(

@@ -80,6 +80,12 @@ def test_a_probe_on_the_wrong_function_stores_nothing_and_breaks_nothing(standin
     ]
 
 
+@pytest.mark.parametrize(("direction", "codes"), [("unknown", []), ("control", ["not-probed"])])
+def test_an_unpatched_candidate_degrades_only_if_it_is_a_guard(standin, direction, codes):
+    result = trace([standin, "nested"], probing(standin, "candidate", no_function=direction), lambda _: None)
+    assert [diagnostic.code for diagnostic in result.degraded] == codes
+
+
 def test_a_resolver_that_fails_degrades_the_trace_and_spares_the_command():
     result = trace(["true"], lambda path, executable: 1 / 0)
     assert result.returncode == 0

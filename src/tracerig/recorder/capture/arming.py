@@ -55,7 +55,8 @@ def arm(tid: int, targets: Sequence[Target]) -> list[str]:
             patch.build(may_jump=not crowded)
         except CannotPatch as error:
             # A candidate is only a guess. If it mattered, its connection is left without plaintext.
-            if target.point.convention != "candidate":
+            # One that guards a way around the probes is no guess, and nothing else would tell.
+            if target.point.convention != "candidate" or target.point.direction == "control":
                 complaints.append(f"{target.point.symbol}: {error}")
         else:
             patches.append(patch)

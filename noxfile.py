@@ -34,13 +34,30 @@ def install(session: nox.Session, *groups: str, extras: str = "") -> None:
     )
 
 
+def drive(session: nox.Session, *command: str, log: bool = True) -> None:
+    """Run what starts cases. After Ctrl-C it gets time to clean up and report; nox alone allows 0.3 s."""
+    session.run(*command, log=log, interrupt_timeout=30)
+
+
 def add_case(case: Entry) -> None:
     def run(session: nox.Session) -> None:
+        out = ROOT / "results" / case.name
+        # If a step before the check fails, the last run's verdict must not stand for this one.
+        for report in ("results.json", "junit.xml", "report.html", "summary.md"):
+            (out / report).unlink(missing_ok=True)
         live = case.live or "--live" in session.posargs
         install(session, "tasks", extras="live" if live else "")
         steps = ("provision", "build-locators", "build-workloads", "check")
         invocation = [word for step in steps for word in (step, f"--case={case.name}")]
-        session.run("invoke", *invocation, f"--out=results/{case.name}", "--", *session.posargs, log=False)
+        drive(
+            session,
+            "invoke",
+            *invocation,
+            f"--out={out.relative_to(ROOT)}",
+            "--",
+            *session.posargs,
+            log=False,
+        )
 
     run.__doc__ = case.description
     nox.session(name=case.name, default=case.default, tags=["cases"])(run)
@@ -54,7 +71,7 @@ for entry in entries():
 def cli(session: nox.Session) -> None:
     """Run the tracerig command: `./nox -s cli -- check --jobs 2`."""
     install(session, extras="live")
-    session.run("tracerig", *session.posargs)
+    drive(session, "tracerig", *session.posargs)
 
 
 @nox.session(default=False)
@@ -84,8 +101,14 @@ def soak(session: nox.Session) -> None:
     install(session)
     for number in range(1, 21):
         session.log(f"pass {number} of 20")
-        session.run(
-            "tracerig", "check", "--strict", f"--jobs={2 * CORES}", "--out=results/soak", *session.posargs
+        drive(
+            session,
+            "tracerig",
+            "check",
+            "--strict",
+            f"--jobs={2 * CORES}",
+            "--out=results/soak",
+            *session.posargs,
         )
 
 
@@ -93,7 +116,7 @@ def soak(session: nox.Session) -> None:
 def sabotage(session: nox.Session) -> None:
     """Damage real evidence in every way, and show each kind caught at its level."""
     install(session)
-    session.run("python", "-m", "ci.sabotage", *session.posargs)
+    drive(session, "python", "-m", "ci.sabotage", *session.posargs)
 
 
 @nox.session(default=False)
@@ -107,7 +130,7 @@ def package(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Measure untraced, tracerig and mitmproxy side by side. `-- --help` lists the figures."""
     install(session, extras="live")
-    session.run("python", "-m", "bench", *session.posargs)
+    drive(session, "python", "-m", "bench", *session.posargs)
 
 
 @nox.session(default=False)

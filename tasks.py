@@ -9,6 +9,7 @@ from invoke.tasks import task
 
 from tracerig import cli
 from tracerig.errors import TracerigError
+from tracerig.process import interrupted_once
 from tracerig.suite.builds import build_role
 
 CASE_HELP = {"case": "only what this case needs; repeatable"}
@@ -50,7 +51,8 @@ def report(_: Context, out: str = "results") -> None:
 
 def _build(role: str, cases: list[str]) -> None:
     try:
-        build_role(role, cases, lambda line: print(line, file=sys.stderr))
+        with interrupted_once():
+            build_role(role, cases, lambda line: print(line, file=sys.stderr))
     except TracerigError as error:
         raise Exit(f"tracerig: {error}", code=2) from error
 

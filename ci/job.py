@@ -10,7 +10,6 @@ from ci.matrix import CASES, entries
 def main(name: str) -> int:
     root = CASES.parent
     file = root / "results" / name / "results.json"
-    file.unlink(missing_ok=True)
     optional = any(entry.name == name and not entry.default for entry in entries())
     status = subprocess.call([root / "nox", "-s", name, *([] if optional else ["--", "--strict"])])
     results = json.loads(file.read_bytes())["results"] if file.exists() else []

@@ -17,7 +17,8 @@ from tracerig.report import summarise
 FIGURES = {
     figure.__name__: figure
     for figure in (
-        *(overhead.claude, overhead.latency, overhead.burst, overhead.files, overhead.startup),
+        *(overhead.claude, overhead.latency, overhead.burst, overhead.runtimes),
+        *(overhead.files, overhead.startup),
         *(parts.decode, parts.probes, parts.suite, parts.jobs, growth.volume, growth.calls),
     )
 }

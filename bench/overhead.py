@@ -64,6 +64,20 @@ def burst(rig: Rig) -> Iterator[Figure]:
     )
 
 
+def runtimes(rig: Rig) -> Iterator[Figure]:
+    """The burst again, in clients whose reads the engine takes in other ways."""
+    for case in find_cases(["node-fetch", "go-net-http", "rustls-reqwest"]):
+        first = case.runs[0]
+        run = replace(first, probe=None, provider=replace(first.provider, deltas=10_000))
+        samples = rig.compare(replace(case, runs=(run,)), lambda sample: sample.seconds)
+        yield Figure(
+            work=f"a burst of 10,000 SSE events in {case.name}, whole command",
+            samples=samples,
+            value=ratio(samples, OURS, UNTRACED),
+            meaning="x untraced",
+        )
+
+
 def files(rig: Rig) -> Iterator[Figure]:
     folder = rig.scratch / "files"
     folder.mkdir()

@@ -2,9 +2,11 @@
 
 import argparse
 import importlib.util
+import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from fuzz.targets import NAMES, load
@@ -61,8 +63,10 @@ def _fuzz(name: str, folder: Path, seconds: int) -> bool:
         f"-artifact_prefix={folder}/",
         str(corpus),
     ]
-    with log.open("wb") as output:
-        status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    # libFuzzer ends the worker before Python can remove its temporary files.
+    with log.open("wb") as output, tempfile.TemporaryDirectory() as scratch:
+        env = os.environ | {"TMPDIR": scratch}
+        status = subprocess.call(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     text = log.read_text(errors="replace")
     if status == 0 and (done := _PROGRESS.search(text)):
         print(f"{name:<12} passes: {int(done[1]):,} inputs, {int(done[2]):,} edges", flush=True)

@@ -148,3 +148,9 @@ def test_a_response_that_is_found_after_broken_framing_is_read_however_it_is_spl
     broken = chunked(end=False) + b"1\r\ntoo long\r\n"
     events = decode((OUT, get("/")), (IN, broken), (IN, response(b"found", 404)))
     assert [each.status for each in events.responses] == [200, 404]
+
+
+def test_stray_bytes_after_a_response_have_the_same_effect_however_the_next_request_is_split():
+    events = decode((OUT, get("/")), (IN, response() + b"stray\n"), (OUT, post()))
+    assert [each.message for each in events.diagnostics] == ["the start of a response is not HTTP/1"]
+    assert events.call.outcome == "incomplete"

@@ -62,7 +62,8 @@ class Http1(Layer):
         self._abort(CLOSED)
 
     def _advance(self) -> None:
-        while self._context.layer is self and (self._step_requests() or self._step_responses()):
+        # A held response goes first, as it would if the request came a byte at a time.
+        while self._context.layer is self and (self._step_responses() or self._step_requests()):
             pass
 
     def _step_requests(self) -> bool:

@@ -130,20 +130,30 @@ def test_a_live_canary_with_no_cli_is_skipped_and_does_not_exit_0(canary, monkey
     assert "no `claude` on PATH" in err
 
 
-def test_a_live_canary_uses_the_cli_and_the_settings_that_it_finds(installed, tmp_path):
-    home = tmp_path / "home"
+def live(installed, tmp_path, *args):
+    """The exit status and the report, with a local provider where the user's own would be."""
     # The delay keeps a turn in flight for the stop.
     script = Script(echo=r"MARKER-\w+", delay_seconds=1)
     with Network() as network, Provider(script, tmp_path / "provider", network=network) as provider:
-        env = clean_environment(home, [installed]) | {
+        env = clean_environment(tmp_path / "home", [installed]) | {
             "TRACERIG_VENDOR_CANARY": "1",
             "ANTHROPIC_BASE_URL": provider.base_url,
             "ANTHROPIC_API_KEY": SECRET,
         }
-        argv = [*TRACERIG, "canary", "claude", "--live", "--json", "--launcher", STAND_IN]
+        argv = [*TRACERIG, "canary", "claude", "--live", "--json", "--launcher", STAND_IN, *args]
         done = complete(argv, timeout=300, env=env, cwd=tmp_path, network=network)
-    report = json.loads(done.stdout)
-    assert (done.returncode, report["mode"], report["release"]) == (0, "live", "0.0.1")
+    return done.returncode, json.loads(done.stdout)
+
+
+def test_a_live_cli_that_runs_one_session_at_a_time_fails(installed, tmp_path):
+    status, report = live(installed, tmp_path, "--scenario=parallel", "--", *faults("one-at-a-time"))
+    assert (status, report["findings"][0]["kind"]) == (1, "not-concurrent")
+
+
+def test_a_live_canary_uses_the_cli_and_the_settings_that_it_finds(installed, tmp_path):
+    home = tmp_path / "home"
+    status, report = live(installed, tmp_path)
+    assert (status, report["mode"], report["release"]) == (0, "live", "0.0.1")
     assert [each["verdict"] for each in report["findings"]] == ["pass"] * 4
     assert len(list(home.glob(".stand-in/*.json"))) == 4
     assert not list((home / "tmp").iterdir())

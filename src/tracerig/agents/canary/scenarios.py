@@ -68,6 +68,8 @@ def _parallel(trial: Trial) -> None:
         together &= all(any(_carries(trial, call, marker) for call in answered) for marker in markers)
         mixed = (all(_carries(trial, call, marker) for marker in markers) for call in calls)
         trial.require(not any(mixed), "marker-leaked")
+    elif trial.vendor.early_session:
+        together &= trial.overlapped
     trial.require(together, "not-concurrent")
 
 

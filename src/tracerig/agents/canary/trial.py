@@ -60,6 +60,9 @@ class Trial:
         self._children = 0
         self._spoke, self._ended = threading.Event(), threading.Event()
         self._in_own_folder = True
+        # Whether a child told its session while another had told its own and not yet ended.
+        self.overlapped = False
+        self._in_session: set[str] = set()
         with contextlib.ExitStack() as stack:
             scratch = tempfile.TemporaryDirectory(prefix="tracerig-", ignore_cleanup_errors=True)
             self._folder = Path(stack.enter_context(scratch)).resolve()
@@ -106,8 +109,11 @@ class Trial:
         def on_event(event: Event) -> None:
             if event.kind == "end":
                 self._ended.set()
-            elif event.kind == "session" and event.text:
-                self._in_own_folder &= Path(event.text).is_relative_to(session.cwd)
+                self._in_session.discard(child)
+            elif event.kind == "session":
+                self._in_session.add(child)
+                self.overlapped |= len(self._in_session) > 1
+                self._in_own_folder &= not event.text or Path(event.text).is_relative_to(session.cwd)
 
         turn = session.start(
             prompt,

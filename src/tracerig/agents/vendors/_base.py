@@ -58,6 +58,8 @@ class Vendor(ABC):
     reports: frozenset[Kind] = frozenset({"turn_end"})
     # Whether its `text` events are pieces of one message.
     streams_text = False
+    # Whether it tells its session before it calls the model.
+    early_session = True
     # The variables that let it work unasked in a folder that it has not seen before.
     trust: ClassVar[dict[str, str]] = {}
 

@@ -11,6 +11,7 @@ _FAILED = re.compile(r"Command failed with exit code: \d+\.\Z")
 
 class Kimi(Vendor):
     name = "kimi"
+    early_session = False
     reports = frozenset()
 
     def arguments(self, prompt: str, resume: str | None, extra: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vend
 
 class Opencode(Vendor):
     name = "opencode"
+    early_session = False
     reports = frozenset({"turn_start", "turn_end"})
 
     def arguments(self, prompt: str, resume: str | None, extra: Sequence[str]) -> list[str]:

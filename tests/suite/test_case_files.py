@@ -9,6 +9,7 @@ from tracerig.model.case import load_case
 from tracerig.model.result import LEVELS
 from tracerig.paths import shipped
 from tracerig.suite import all_cases, find_cases
+from tracerig.suite.builds import recipes_of
 
 
 def test_runs_inherit_the_top_of_the_file_and_tables_merge_by_key(tmp_path):
@@ -88,6 +89,12 @@ def test_a_case_that_reaches_a_real_provider_is_never_a_default(tmp_path):
 
 def test_no_names_means_the_default_cases():
     assert find_cases([]) == [case for case in all_cases() if case.default]
+
+
+def test_no_default_case_needs_a_program_that_the_user_must_supply():
+    needy = [case for case in all_cases() if any(recipe.kind == "program" for recipe in recipes_of(case))]
+    assert needy
+    assert [case.name for case in needy if case.default] == []
 
 
 @pytest.mark.parametrize("name", ["go-net-http", "gnutls-nss-llm", "langgraph-openai", "agentscope-openai"])

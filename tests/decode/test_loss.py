@@ -154,3 +154,8 @@ def test_stray_bytes_after_a_response_have_the_same_effect_however_the_next_requ
     events = decode((OUT, get("/")), (IN, response() + b"stray\n"), (OUT, post()))
     assert [each.message for each in events.diagnostics] == ["the start of a response is not HTTP/1"]
     assert events.call.outcome == "incomplete"
+
+
+def test_requests_behind_a_refused_upgrade_are_read_at_one_point_however_the_refusal_is_split():
+    events = decode((OUT, get("/", Upgrade="h2c") + get("/next")), (IN, response(b"no", 400)))
+    assert [each.path for each in events.requests] == ["/", "/next"]

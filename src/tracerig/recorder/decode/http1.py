@@ -38,7 +38,7 @@ class Http1(Layer):
         reader = self._requests if direction == OUTBOUND else self._responses
         if not reader.receive(data):
             return
-        self._advance()
+        self._advance(direction)
         if len(reader.buffer) > limits.HELD and self._context.layer is self:
             self._stop(limits.too_large(f"{direction} data that awaits the other side", limits.HELD))
 
@@ -50,7 +50,7 @@ class Http1(Layer):
         if not reader.skip(size, reason):
             reader.buffer.clear()
             (self._lose_request if direction == OUTBOUND else self._lose_response)(reason)
-        self._advance()
+        self._advance(direction)
 
     def close(self) -> None:
         if head := self._requests.close():
@@ -61,9 +61,12 @@ class Http1(Layer):
             self._context.diagnose(NO_REQUEST)
         self._abort(CLOSED)
 
-    def _advance(self) -> None:
-        # A held response goes first, as it would if the request came a byte at a time.
-        while self._context.layer is self and (self._step_responses() or self._step_requests()):
+    def _advance(self, direction: Direction) -> None:
+        """What the other direction holds goes first, as it would if these bytes came one at a time."""
+        held, fed = self._step_responses, self._step_requests
+        if direction == INBOUND:
+            held, fed = fed, held
+        while self._context.layer is self and (held() or fed()):
             pass
 
     def _step_requests(self) -> bool:

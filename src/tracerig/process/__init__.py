@@ -1,6 +1,6 @@
 """Owning a tree of child processes: its network, its environment, its deadline and its end."""
 
-from tracerig.process.environment import clean_environment
+from tracerig.process.environment import clean_environment, python_module
 from tracerig.process.interrupts import interrupted_once
 from tracerig.process.network import Network
 from tracerig.process.output import Completed, complete, tail
@@ -14,6 +14,7 @@ __all__ = [
     "clean_environment",
     "complete",
     "interrupted_once",
+    "python_module",
     "raise_if_aborted",
     "tail",
     "wait_any",

@@ -6,7 +6,6 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Self
@@ -17,7 +16,7 @@ import msgspec
 from tracerig.errors import TracerigError
 from tracerig.model.ledger import Ledger, read_ledger
 from tracerig.model.script import Script
-from tracerig.process import Network, Tree, tail
+from tracerig.process import Network, Tree, python_module, tail
 from tracerig.provider.readers import require_sdks
 from tracerig.provider.settings import Upstream
 
@@ -70,7 +69,7 @@ class Provider:
                 flags["listen-fd"] = listener.fileno()
             given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
             self._tree = Tree(
-                [sys.executable, "-P", "-m", "tracerig", "provider", *given],
+                [*python_module("tracerig"), "provider", *given],
                 network=network,
                 stdout=subprocess.PIPE,
                 stderr=stack.enter_context(self._log.open("wb")),

@@ -5,7 +5,6 @@ import os
 import shutil
 import string
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from typing import IO
 
@@ -17,7 +16,7 @@ from tracerig.agents.acp.identity import KEY_LENGTH, Identity, conceal
 from tracerig.agents.acp.result import Ended
 from tracerig.agents.acp.settings import Settings
 from tracerig.errors import TracerigError
-from tracerig.process import Tree, wait_any
+from tracerig.process import Tree, python_module, wait_any
 
 _PREFIX = "BUZZ_ACP_LAUNCH_PREFIX"
 _KEY_CHARACTERS = (string.ascii_letters + string.digits).encode()
@@ -66,7 +65,7 @@ def launched(settings: Settings, variables: dict[str, str]) -> Iterator[Tree]:
     argv, trace = [*_prefix(), *settings.command], settings.options.trace
     _require_program(argv[0])
     if trace:
-        argv = [sys.executable, "-P", "-m", "tracerig", "trace", f"--output={trace}", "--", *argv]
+        argv = [*python_module("tracerig"), "trace", f"--output={trace}", "--", *argv]
     complaints, stderr = os.pipe()
     relayed = in_background(lambda: _relay(os.fdopen(complaints, "rb", buffering=0), settings.identity))
     try:

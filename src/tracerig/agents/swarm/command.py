@@ -1,18 +1,13 @@
 """The command line of a child."""
 
 import os
-import sys
 from pathlib import Path
 
 from tracerig.agents.swarm.state import Spec
+from tracerig.process import python_module
 
 # MAX_ARG_STRLEN, less the NUL.
 _LONGEST_ARGUMENT = (128 << 10) - 1
-
-
-def python_module(name: str) -> list[str]:
-    # -P: a package in the agent's working directory must not stand in for ours.
-    return [sys.executable, "-P", "-m", name]
 
 
 def tracing(file: Path, name: str) -> tuple[str, ...]:

@@ -6,10 +6,9 @@ import subprocess
 from collections.abc import Mapping
 
 from tracerig.agents.swarm import liveness, stored
-from tracerig.agents.swarm.command import python_module
 from tracerig.agents.swarm.state import WATCHER_DIED, Folder, State
 from tracerig.errors import TracerigError
-from tracerig.process import tail
+from tracerig.process import python_module, tail
 
 
 def launch(folder: Folder, state: State, env: Mapping[str, str], task: str = "", lost: bool = False) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,12 +20,12 @@ from tracerig.model.ledger import Ledger
 from tracerig.model.result import LEVELS, Check
 from tracerig.model.script import Count, Script
 from tracerig.paths import cache_dir
-from tracerig.process import Completed, complete, tail
+from tracerig.process import Completed, complete, python_module, tail
 from tracerig.provider.launch import Provider
 from tracerig.suite.draw import Draw, draw
 from tracerig.suite.drivers import Context
 
-_TRACERIG = (sys.executable, "-P", "-m", "tracerig")
+_TRACERIG = python_module("tracerig")
 # Past the task's own deadline, the command itself has hung.
 _SLACK_SECONDS = 60
 # Isolation needs a bystander, and the cases of each vendor have one.

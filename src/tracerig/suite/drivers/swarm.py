@@ -6,7 +6,6 @@ import select
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -26,7 +25,7 @@ from tracerig.model.ledger import Call, Connection, Ledger
 from tracerig.model.result import LEVELS, Check
 from tracerig.model.script import Script
 from tracerig.paths import cache_dir
-from tracerig.process import Network, Tree, clean_environment, tail
+from tracerig.process import Network, Tree, clean_environment, python_module, tail
 from tracerig.provider import Provider
 from tracerig.suite.draw import draw
 from tracerig.suite.drivers import Context
@@ -96,7 +95,7 @@ class _Terminal:
     def tracerig(self, *arguments: str) -> str:
         assert self._shell.stdin and self._shell.stdout  # noqa: PT018
         out, err = self._scratch / "stdout", self._scratch / "stderr"
-        command = shlex.join([sys.executable, "-P", "-m", "tracerig", *arguments])
+        command = shlex.join([*python_module("tracerig"), *arguments])
         redirections = f"</dev/null >{shlex.quote(str(out))} 2>{shlex.quote(str(err))}"
         self._shell.stdin.write(f"{command} {redirections}; echo $?\n".encode())
         self._shell.stdin.flush()

@@ -135,11 +135,11 @@ def test_memory_does_not_grow_with_traffic(traffic):
                 assert not Events(decoder.feed(direction, data, 0)).diagnostics
         return tracemalloc.get_traced_memory()[0]
 
-    memory_after(2000)  # fills the interpreter's free lists
     # With no collector, this also shows that a finished call's text waits in no reference cycle.
     gc.disable()
-    tracemalloc.start()
     try:
+        memory_after(2000)  # fills the interpreter's free lists, which a collection would empty again
+        tracemalloc.start()
         early = memory_after(100)
         assert memory_after(1000) - early < 30_000
     finally:

@@ -159,3 +159,10 @@ def test_stray_bytes_after_a_response_have_the_same_effect_however_the_next_requ
 def test_requests_behind_a_refused_upgrade_are_read_at_one_point_however_the_refusal_is_split():
     events = decode((OUT, get("/", Upgrade="h2c") + get("/next")), (IN, response(b"no", 400)))
     assert [each.path for each in events.requests] == ["/", "/next"]
+
+
+def test_an_early_http2_response_is_read_at_one_point_however_the_requests_are_split():
+    client = Peer()
+    early = Peer().respond(1, chat_stream("a"))
+    events = decode(*H2_OPENING, (IN, early), (OUT, client.post(1) + client.post(3)))
+    assert events.outcomes == [("success", "a"), ("incomplete", "")]

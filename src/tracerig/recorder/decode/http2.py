@@ -79,22 +79,26 @@ class Http2(Layer):
             self._last_before_gap = self._last_opened
 
     def _advance(self) -> None:
-        while frame := self._read(OUTBOUND):
-            self._handle(OUTBOUND, frame)
-        while frame := self._early or self._read(INBOUND):
+        """A frame that waits goes as soon as it can, as it would if the bytes came one at a time."""
+        while self._step(INBOUND) or self._step(OUTBOUND):
+            pass
+
+    def _step(self, direction: Direction) -> bool:
+        try:
+            frame = (self._early if direction == INBOUND else None) or self._readers[direction].read()
+        except Unreadable as error:
+            self._context.diagnose(str(error))
+            self._drift(direction, str(error))
+            return True
+        if frame is None:
+            return False
+        if direction == INBOUND:
             unopened = frame.stream_id > self._last_opened and frame.stream_id % 2 == 1
             self._early = frame if unopened and self._last_before_gap is None else None
             if self._early:
-                return
-            self._handle(INBOUND, frame)
-
-    def _read(self, direction: Direction) -> Frame | None:
-        while True:
-            try:
-                return self._readers[direction].read()
-            except Unreadable as error:
-                self._context.diagnose(str(error))
-                self._drift(direction, str(error))
+                return False
+        self._handle(direction, frame)
+        return True
 
     def _drift(self, direction: Direction, reason: str) -> None:
         self._readers[direction].drift()

@@ -13,6 +13,7 @@ from tracerig.toolchains.program import executable, version_of
 from tracerig.toolchains.recipe import Artifact, Recipe
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+([-+][\w.+-]+)?")
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _QUIET = ("--no-audit", "--no-fund", "--no-update-notifier")
 
 
@@ -83,6 +84,7 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
 
 def _npm_environment(node: tools.Tool, cache: Cache) -> dict[str, str]:
     env = node.environment() | {"npm_config_cache": str(cache.root / "npm")}
-    if "SSL_CERT_FILE" in env:  # Node.js does not read that one
-        env.setdefault("NODE_EXTRA_CA_CERTS", env["SSL_CERT_FILE"])
+    # Node.js reads neither SSL_CERT_FILE nor the machine's own authorities.
+    for bundle in filter(os.path.isfile, [env.get("SSL_CERT_FILE", ""), *_SYSTEM_BUNDLES]):
+        env.setdefault("NODE_EXTRA_CA_CERTS", bundle)
     return env

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import http.server
 import json
+import shutil
 import stat
 import subprocess
 import threading
@@ -121,12 +122,14 @@ def test_the_agent_gets_the_key_and_nothing_else_does(start):
     tools = {each["name"]: each["value"] for each in run.sent("session/new")[0]["mcpServers"][0]["env"]}
     for env in (agent["env"], tools):
         assert (env["BUZZ_PRIVATE_KEY"], env["BUZZ_RELAY_URL"]) == (KEY, "wss://relay.invalid")
-        listed = subprocess.run(
-            ["git", "config", "--list"], env=env, cwd=run.folder, capture_output=True, text=True
-        )
-        assert f"user.name=Bee\nnostr.keyfile={agent['key_file']['path']}\n" in listed.stdout
     holders = [path.name for path in run.folder.rglob("*") if path.is_file() and KEY in path.read_text()]
     assert holders == ["wire.jsonl"], "only the stand-in's own log"
+    git = shutil.which("git") or pytest.skip(
+        "git is not on PATH, so its reading of the settings is not tried"
+    )
+    for env in (agent["env"], tools):
+        listed = subprocess.check_output([git, "config", "--list"], env=env, cwd=run.folder, text=True)
+        assert f"user.name=Bee\nnostr.keyfile={agent['key_file']['path']}\n" in listed
 
 
 def test_the_newest_valid_memory_comes_from_one_signed_query(remembering):

@@ -18,6 +18,7 @@ from tracerig.paths import shipped
 from tracerig.process import clean_environment
 from tracerig.provider import Provider
 from tracerig.recorder import open_trace
+from tracerig.toolchains import tool
 
 REPLY = "the reply, 안녕"
 
@@ -56,17 +57,10 @@ def curl(provider):
 @pytest.fixture(scope="module")
 def go_clients(tmp_path_factory):
     built = {name: tmp_path_factory.mktemp("go") / name for name in ("plain", "stripped")}
+    go = tool("go")
     for name, flags in (("plain", ""), ("stripped", "-s -w")):
-        command = [
-            installed("go"),
-            "build",
-            "-buildvcs=false",
-            "-trimpath",
-            f"-ldflags={flags}",
-            "-o",
-            built[name],
-        ]
-        settings = os.environ | {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local"}
+        command = [go.path, "build", "-buildvcs=false", "-trimpath", f"-ldflags={flags}", "-o", built[name]]
+        settings = go.environment() | {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local"}
         subprocess.run([*command, "./cmd/net-http"], cwd=shipped() / "workloads/go", env=settings, check=True)
     return built
 
@@ -122,7 +116,7 @@ def test_fetch_in_node(trace, path, provider):
     script = "fetch(process.argv[1], {method: 'POST', body: process.argv[2]}).then((reply) => reply.text())"
     url = f"{provider.tls_base_url}/v1/chat/completions"
     trace(
-        installed("node"),
+        tool("node").path,
         "-e",
         script,
         url,

@@ -164,9 +164,9 @@ def _with_key(text: str) -> str:
 
 def _describe_process() -> Json:
     described: Json = {"pid": os.getpid(), "argv": sys.argv[1:], "cwd": os.getcwd(), "env": dict(os.environ)}
-    if "BUZZ_PRIVATE_KEY" in os.environ:
-        git = subprocess.run(["git", "config", "nostr.keyfile"], capture_output=True, check=False)
-        if path := os.fsdecode(git.stdout.strip()):
+    for index in range(int(os.environ.get("GIT_CONFIG_COUNT", 0))):
+        if os.environ[f"GIT_CONFIG_KEY_{index}"] == "nostr.keyfile":
+            path = os.environ[f"GIT_CONFIG_VALUE_{index}"]
             with open(path) as file:
                 described["key_file"] = {"path": path, "mode": os.stat(path).st_mode, "text": file.read()}
     return described

@@ -51,7 +51,8 @@ def test_only_the_upstream_sees_the_real_key(live, tmp_path, extra, flags):
 
 def test_nothing_goes_upstream_unless_asked(live, tmp_path):
     check, upstream = live
-    assert check(write_case(tmp_path)).returncode == 0
+    done = check(write_case(tmp_path))
+    assert (done.returncode, b"Add --live" in done.stderr) == (2, True)
     assert upstream.ledger().connections == ()
 
 

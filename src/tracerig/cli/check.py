@@ -67,6 +67,9 @@ def run(args: argparse.Namespace) -> int:
         )
     out, log = console(), console(stderr=True)
     cases = [] if args.recheck else find_cases(args.cases)
+    for_live_runs = args.model or args.upstream_base_url or args.upstream_api_key_env
+    if for_live_runs and not (args.live or any(case.live for case in cases)):
+        raise InputError("--model and the --upstream flags are for live runs.", "Add --live, or drop them.")
     width = max((len(case.name) for case in cases), default=20)
     options = Options(
         out=args.out,

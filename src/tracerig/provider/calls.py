@@ -85,8 +85,11 @@ class Flight:
 
 
 class Calls:
-    def __init__(self, script: Script) -> None:
+    """`announce` gets a key=value line when a call waits for other clients."""
+
+    def __init__(self, script: Script, announce: Callable[[str], None] = lambda _: None) -> None:
         self._script = script
+        self._announce = announce
         self._indexes = itertools.count()
         self._made: Counter[str] = Counter()
         self._flying: Counter[str] = Counter()
@@ -118,6 +121,8 @@ class Calls:
         for gate, full in gates.items():
             if full and not gate.done():
                 gate.set_result(None)
+        if not self._all_clients.done():
+            self._announce(f"held_call={flight.index}")
         for gate in gates:
             if not gate.done():
                 await asyncio.wait([gate, sink.wire.ended], return_when=asyncio.FIRST_COMPLETED)

@@ -90,6 +90,10 @@ class Provider:
     def url(self, *, tls: bool) -> str:
         return self.tls_base_url if tls else self.base_url
 
+    def wait_for_held_call(self, timeout: float) -> bool:
+        """Whether one more call has come to wait for `gather_clients` within `timeout` seconds."""
+        return self._next_value("held_call", timeout) is not None
+
     def wait_for_stall(self, timeout: float) -> bool:
         """Whether one more call has met a `stall` fault within `timeout` seconds."""
         return self._next_value("stalled_call", timeout) is not None

@@ -22,13 +22,13 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Scripted:
-    """`announce` gets a key=value line when a call stalls."""
+    """`announce` gets a key=value line when a call stalls, or waits for other clients."""
 
     def __init__(self, script: Script, announce: Callable[[str], None]) -> None:
         self.on_message = self._answer_message if script.websocket else None
         self._script = script
         self._announce = announce
-        self._calls = Calls(script)
+        self._calls = Calls(script, announce)
         # What each Responses reply was asked, for a later `previous_response_id`.
         self._conversations: dict[str, Prompt] = {}
 

@@ -50,7 +50,10 @@ def _resume(trial: Trial) -> None:
 def _parallel(trial: Trial) -> None:
     sessions, markers = (trial.session(), trial.session()), (trial.marker(0), trial.marker(1))
     outputs = (bytearray(), bytearray())
-    turns = [trial.start(sessions[each], _asking_for(markers[each]), outputs[each]) for each in (0, 1)]
+    turns = [trial.start(sessions[0], _asking_for(markers[0]), outputs[0])]
+    # Two first runs of opencode race to create its database, and one dies. That is not about sessions.
+    trial.wait_until_held(turns[0])
+    turns.append(trial.start(sessions[1], _asking_for(markers[1]), outputs[1]))
     together = all(turn.active for turn in turns)
     first = turns.index(first_to_end(turns))
     _answered(trial, turns[first], markers[first])

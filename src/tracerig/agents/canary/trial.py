@@ -124,6 +124,11 @@ class Trial:
         )
         return self._stack.enter_context(turn)
 
+    def wait_until_held(self, turn: Turn) -> None:
+        """Offline, until its call waits at the provider, so that it has set up the new HOME."""
+        while self._provider and turn.active and not self._provider.wait_for_held_call(_LOOK_SECONDS):
+            pass
+
     def wait_until_in_flight(self, turn: Turn) -> bool:
         """Offline, until the provider stalls in mid-reply. Live, until the CLI's first line."""
         reached = self._provider.wait_for_stall if self._provider else self._spoke.wait

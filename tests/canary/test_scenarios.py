@@ -58,6 +58,10 @@ def test_a_cli_that_runs_one_session_at_a_time_is_not_parallel():
     assert "not-concurrent" in finding.problems
 
 
+def test_parallel_sessions_do_not_race_to_set_up_a_new_home():
+    assert play("parallel", *faults("first-run")).verdict == "pass"
+
+
 def test_a_cli_that_stays_after_its_result_fails_with_the_result_seen():
     finding = play("fresh", *faults("linger"), linger_seconds=0.1)
     assert (finding.problems, finding.marker_observed, finding.forced_stop) == (("lingered",), True, "worked")

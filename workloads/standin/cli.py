@@ -15,6 +15,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 import uuid
@@ -52,6 +53,7 @@ FAULTS = {
     "separators": "adds U+0085 and U+2028 to its answer, unescaped",
     "large": "adds 5 MB to its answer",
     "sleepers": "starts two sleepers, one in a session of its own, and names them on stderr",
+    "first-run": "sets a new HOME up slowly, and dies if another instance is doing so",
     "stubborn": "ignores SIGTERM",
 }
 
@@ -155,6 +157,10 @@ def misbehave_at_start(args: argparse.Namespace) -> None:
             print(f"sleeper={sleeper.pid}", file=sys.stderr, flush=True)
     if "one-at-a-time" in args.fault:
         fcntl.flock(os.open(Path.home(), os.O_RDONLY), fcntl.LOCK_EX)
+    if "first-run" in args.fault and not (Path.home() / "set-up/done").exists():
+        (Path.home() / "set-up").mkdir()
+        time.sleep(0.5)
+        (Path.home() / "set-up/done").touch()
     if args.daemon:
         with socket.socket(socket.AF_UNIX) as daemon:
             daemon.connect(args.daemon)

@@ -161,7 +161,9 @@ class Wire:
         except ssl.SSLZeroReturnError:
             self._end()
         except ssl.SSLError as error:
-            self.error = f"TLS {'handshake ' if self._shaking_hands else ''}failed: {error.reason}"
+            # Some clients answer our own cut with an alert, which is no fault of the connection's.
+            if not self._shut:
+                self.error = f"TLS {'handshake ' if self._shaking_hands else ''}failed: {error.reason}"
             self._end()
             self._shut = True
         self._transmit(self._to_client.read())

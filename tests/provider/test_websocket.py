@@ -1,5 +1,6 @@
 import hashlib
 import json
+import ssl
 
 import openai
 import pytest
@@ -14,7 +15,10 @@ CLOSE_FRAME = b"\x88\x02\x03\xe8"
 
 def open_socket(provider, **options):
     url = provider.tls_base_url.replace("https", "wss") + "/v1/responses"
-    return connect(url, ssl=trust(provider), additional_headers=AUTH, proxy=None, **options)
+    context = trust(provider)
+    # This client reads on one thread and writes on another, and can hang on TLS 1.3's late session tickets.
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    return connect(url, ssl=context, additional_headers=AUTH, proxy=None, **options)
 
 
 def create(socket, **fields):

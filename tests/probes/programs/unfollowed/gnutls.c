@@ -16,7 +16,8 @@ int main(int argc, char **argv) {
     gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, credentials);
     int fd = dial(argv[1]);
     gnutls_transport_set_int(session, fd);
-    if (ASKED(gnutls_record_send_early_data)) assert(gnutls_record_send_early_data(session, line, LINE) >= 0);
+    /* With no session to resume, GnuTLS 3.7 queues this and 3.8 refuses it. The call is what must show. */
+    if (ASKED(gnutls_record_send_early_data)) gnutls_record_send_early_data(session, line, LINE);
     assert(gnutls_handshake(session) == 0);
     if (ASKED(gnutls_record_send_file)) assert(gnutls_record_send_file(session, file_with_line(), NULL, LINE) == LINE);
     assert(gnutls_record_send(session, line, LINE) == LINE);

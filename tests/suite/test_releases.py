@@ -1,4 +1,4 @@
-"""Probe finding holds no table of releases, so an older Claude Code passes the same case as the pinned one."""
+"""Probe finding holds no table of releases, so an older Claude Code passes the pinned one's case."""
 
 import os
 

@@ -114,3 +114,13 @@ def test_aborting_ends_the_trees_of_other_threads_and_refuses_new_ones():
             with pytest.raises(KeyboardInterrupt):
                 Tree(["true"])
     assert tree.returncode == -signal.SIGKILL
+
+
+def test_a_tree_that_one_thread_saw_end_has_ended_for_the_others_too():
+    with Tree(["sh", "-c", "read go"], stdin=PIPE) as tree:
+        waiter = threading.Thread(target=tree.wait)
+        waiter.start()
+        tree.stdin.close()
+        waiter.join()
+        # What made the descriptor readable must still be there, whether or not the keeper has exited yet.
+        assert os.read(tree.fileno(), 1)

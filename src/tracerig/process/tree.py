@@ -98,7 +98,8 @@ class Tree:
             raise subprocess.TimeoutExpired(self.argv, timeout or 0)
         with self._lock:
             if self.returncode is None:
-                answer = self._answer()
+                # Left unread, so that no other thread finds the tree running again meanwhile.
+                answer = self._answer(socket.MSG_PEEK)
                 self._keeper.wait()
                 # With no answer the keeper itself was killed, and the kernel then killed the command.
                 self.returncode = -signal.SIGKILL if answer is None else answer
@@ -148,9 +149,9 @@ class Tree:
         with contextlib.suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
 
-    def _answer(self) -> int | None:
+    def _answer(self, flags: int = 0) -> int | None:
         try:
-            raw = self._control.recv(NUMBER_BYTES, socket.MSG_WAITALL)
+            raw = self._control.recv(NUMBER_BYTES, socket.MSG_WAITALL | flags)
         except ConnectionResetError:
             return None
         return int.from_bytes(raw, "little", signed=True) if raw else None

@@ -6,6 +6,7 @@ import socketserver
 import ssl
 import threading
 from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -22,7 +23,7 @@ class Echo(socketserver.BaseRequestHandler):
         received = bytearray()
         self.server.received.append(received)
         with contextlib.suppress(OSError), self.server.tls.wrap_socket(self.request, server_side=True) as tls:
-            while data := tls.recv(1 << 16):
+            while data := tls.recv(self.server.record_bytes):
                 received += data
                 tls.sendall(data)
 
@@ -38,10 +39,11 @@ def trace(client, plan_cache, tmp_path):
     authority = trustme.CA()
     (tmp_path / "ca.der").write_bytes(ssl.PEM_cert_to_DER_cert(authority.cert_pem.bytes().decode()))
 
-    def run(mode, threads, connections):
+    def run(mode, threads, connections, watch=watch, record_bytes=1 << 16):
         streams, complaints = defaultdict(lambda: {"outbound": b"", "inbound": b""}), []
         with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Echo) as server:
             server.received, server.tls = [], ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            server.record_bytes = record_bytes
             authority.issue_cert("localhost").configure_cert(server.tls)
             argv = [client, server.server_address[1], tmp_path / "ca.der", mode, threads, connections]
             threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -90,6 +92,19 @@ def test_a_settled_plan_still_sees_other_cipher_suites_and_tls_versions(trace):
 def test_concurrent_connections_with_reused_addresses_stay_apart(trace):
     received, captured, complaints = trace("plain", 8, 8)
     assert (captured, complaints) == ([(sent, sent) for sent in received], [])
+
+
+def test_a_long_reply_reaches_the_watcher_once_in_every_cipher_suite(trace):
+    hits = []
+
+    def counting(plan):
+        watcher = watch(plan)
+        return SimpleNamespace(hit=lambda hit: (hits.append(hit.point), watcher.hit(hit)))
+
+    received, captured, complaints = trace("plain", 1, 4, counting, record_bytes=50)
+    assert (captured, complaints) == ([(sent, sent) for sent in received], [])
+    # Of more than 8,000 records.
+    assert len(hits) < 200
 
 
 def test_a_connection_is_followed_through_a_key_update(trace):

@@ -28,7 +28,7 @@ class Process:
 
     def __init__(self):
         self.memory = bytearray(VTABLES + 0x1000)
-        self.emitted, self.complaints, self.retired = [], [], []
+        self.emitted, self.complaints, self.retired, self.shortcuts = [], [], [], {}
         points = (ENCRYPT, DECRYPT, STRANGER)
         self.watcher = watch(
             Plan(library="rustls", resolver="", source="executable", path="agent", points=points)
@@ -50,6 +50,14 @@ class Process:
 
     def retire(self, point):
         self.retired.append(point)
+
+    def open_shortcut(self, key, sequence, shortcut, symbol):
+        self.shortcuts[key] = (sequence, shortcut)
+
+    def close_shortcut(self, key):
+        """It grants none, so every call comes to the watcher."""
+        self.shortcuts.pop(key, None)
+        return False
 
     def on_return(self, callback):
         self.returned = callback
@@ -82,6 +90,21 @@ def process():
     number = process.emitted[0][0]
     assert process.emitted == [(number, "outbound", REQUEST), (number, "inbound", RESPONSE)]
     return process
+
+
+def test_a_decrypter_is_handed_over_with_the_layout_of_its_result(process):
+    number = process.emitted[0][0]
+    assert process.shortcuts == {DECRYPTER: (1, (OK, 28, 3, 8, number))}
+    process.decrypt(1, b"other build", OK, 0, BUFFER, 11, 3 | 4 << 16)
+    assert process.shortcuts == {DECRYPTER: (2, (OK, 32, 3, 16, number))}
+
+
+def test_a_call_that_skips_ahead_of_its_shortcut_degrades(process):
+    process.close_shortcut = lambda key: True
+    process.decrypt(0, b"a new cipher at that address")
+    assert process.complaints == []
+    process.decrypt(2, b"after one that seemed to fail")
+    assert "a decrypted record could not be read" in process.complaints[0]
 
 
 def test_an_error_over_the_previous_result_is_not_plaintext(process):

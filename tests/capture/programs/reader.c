@@ -29,6 +29,18 @@ PROBED long outer(long connection, const char *buffer, long size) {
 PROBED long exaggerates(long connection, const char *buffer, long size) { return size + 1; }
 PROBED long sends(long connection, const char *buffer, long size) { return size; }
 
+typedef struct {
+    long variant, kind;
+    const char *bytes;
+    long size;
+} Result;
+
+/* As rustls's decrypt. The message is the result that it is to give. */
+PROBED Result *decrypts(Result *result, long cipher, const Result *message, long sequence) {
+    *result = *message;
+    return result;
+}
+
 static volatile sig_atomic_t alarms;
 static void read_at_alarm(int signal) { alarms += returns_ssize(2, "!", 1); }
 

@@ -17,13 +17,13 @@ from tracerig.recorder.probes.plan import Point
 _BREAKPOINT = b"\xcc"
 _LONGEST_INSTRUCTION = 15
 # Above the longest stub, and above what one breakpoint needs.
-_STUB_BYTES, _STEP_BYTES = 512, 48
+_STUB_BYTES, _STEP_BYTES = 1024, 48
 # How far to look for jumps back into a function's first bytes when its size is not known.
 _ASSUMED_SIZE = 1024
 _REACH = 1 << 30
-# The stubs' data: a page for the ticket counter, one for the ring's address, then Go's table.
-_RING_POINTER, _GO_TABLE = mmap.PAGESIZE, 2 * mmap.PAGESIZE
-_DATA_BYTES = _GO_TABLE + 64 * lib.GO_SLOTS
+# The stubs' data: a page each for the ticket counter, the ring's address and shortcuts, then Go's table.
+_RING_POINTER, _SHORTCUTS, _GO_TABLE = (pages * mmap.PAGESIZE for pages in (1, 2, 3))
+_DATA_BYTES = _GO_TABLE + 64 * lib.SLOTS
 _COUNT_RULES = {
     "returns-int": lib.COUNT_INT,
     "nspr": lib.COUNT_INT,
@@ -112,7 +112,7 @@ class _Patch:
             return
         entry = self._stub.here
         if point.convention == "candidate":
-            self._candidate(original)
+            entry = self._candidate(original)
         elif point.convention == "close":
             self._site(lib.SITE_CLOSE, self._stub.stop())
             self._stub.jump(original)
@@ -157,23 +157,40 @@ class _Patch:
             "flags_in_rcx": point.symbol == "PR_Recv",
         }
         if point.direction == "inbound":
-            self._stub.call(original, self._counter, only_if_positive=True)
-            # Only at a stop can NSPR's plaintext be told from its files and its ciphertext.
-            if point.convention != "nspr":
-                pointer = self._counter + _RING_POINTER
-                start, end = self._stub.copy_and_return(pointer, fields["count"])
-                fields |= {"ring_pointer": pointer, "copy_start": start, "copy_end": end}
-            self._site(lib.SITE_READ_RETURN, self._stub.stop_and_return(), **fields)
+            self._read(original, **fields)
         else:
             self._site(lib.SITE_WRITE_ENTRY, self._stub.stop(), **fields)
             self._site(lib.SITE_WRITE_RETURN, self._stub.wrap(original, self._counter), **fields)
 
-    def _candidate(self, original: int) -> None:
-        seen, switch, off = self._stub.optional_stop()
-        self._stub.jump(original)
-        self._site(lib.SITE_CANDIDATE, seen, wrapped=self._stub.here, retire_address=switch, retire_byte=off)
-        self._stub.leave_stop()
-        self._site(lib.SITE_CANDIDATE_RETURN, self._stub.wrap(original, self._counter))
+    def _read(self, function: int, **fields: int) -> None:
+        self._stub.call(function, self._counter, only_if_positive=True)
+        # Only at a stop can NSPR's plaintext be told from its files and its ciphertext.
+        if not fields.get("nspr"):
+            pointer = self._counter + _RING_POINTER
+            start, end = self._stub.copy_and_return(pointer, fields["count"])
+            fields |= {"ring_pointer": pointer, "copy_start": start, "copy_end": end}
+        self._site(lib.SITE_READ_RETURN, self._stub.stop_and_return(), **fields)
+
+    def _candidate(self, original: int) -> int:
+        """Returns its entry: a short jump, whose one byte chooses a stop, no stop, or a shortcut."""
+        stub, table = self._stub, self._counter + _SHORTCUTS
+        in_place = stub.here
+        stub.return_length()
+        report = stub.here
+        self._read(in_place, count=lib.COUNT_SSIZE)
+
+        entry = stub.here
+        stub.switch()
+        watched = stub.here
+        seen = stub.stop()
+        fields = {"table": table, "retire_address": watched - 1, "retire_byte": stub.here - watched}
+        stub.jump(original)
+        fields["shortcut_byte"] = stub.here - watched
+        stub.take_shortcut(table, original, report, otherwise=watched)
+        self._site(lib.SITE_CANDIDATE, seen, wrapped=stub.here, **fields)
+        stub.leave_stop()
+        self._site(lib.SITE_CANDIDATE_RETURN, stub.wrap(original, self._counter))
+        return entry
 
     def _candidate_by_breakpoint(self, original: int, first_byte: int) -> None:
         address = self._target.address

@@ -68,12 +68,49 @@ class Stub:
         self.add("5f  58  59  41 5b")  # pop rdi, rax, rcx, r11
         self._move_stack(128)
 
-    def optional_stop(self) -> tuple[int, int, int]:
-        """A stop, then the address and the value of the byte that turns it off."""
+    def switch(self) -> None:
+        """Go on, or as much further as is later written into this instruction's last byte."""
         self.add("eb 00")  # jmp to the next instruction
-        start = self.here
-        seen = self.stop()
-        return seen, start - 1, self.here - start
+
+    def take_shortcut(self, table: int, function: int, report: int, otherwise: int) -> None:
+        """If the table (`Slot` in native/shortcuts.c) expects this call, make it, pass any plaintext in
+        its result to `report(connection, address, length)`, and return. The ABI frees what this uses."""
+        self.add("48 85 c9")  # test rcx, rcx: 0 is a new key's first call, whatever the table says
+        self._relative("0f 84", otherwise)  # jz
+        self.add("44 69 d6", _int32(lib.SLOT_HASH))  # imul r10d, esi, HASH
+        self.add("41 c1 ea 18  41 c1 e2 04")  # shr r10d, 24; shl r10d, 4
+        self._relative("4c 8d 1d", table)  # lea r11, [table]
+        self.add("4d 01 da  48 89 c8")  # add r10, r11; mov rax, rcx
+        self.add("48 c1 e0", bytes([lib.KEY_BITS]))  # shl rax, KEY_BITS
+        self.add("48 09 f0  49 39 02")  # or rax, rsi; cmp [r10], rax
+        self._relative("0f 85", otherwise)  # jne
+        self.add("4d 8b 5a 08  49 39 02")  # mov r11, [r10+8]; cmp [r10], rax
+        self._relative("0f 85", otherwise)  # jne
+
+        self.add("41 52  50  41 53  57  57")  # push r10, rax, r11, rdi; and rdi again, to align the stack
+        self._relative("e8", function)  # call
+        self.add("5f  5f  41 5b  41 59  41 5a  50")  # pop rdi, rdi, r11, r9, r10; push rax
+        self.add("44 38 1f  75 00")  # cmp [rdi], r11b; jne to the end
+        failed = len(self.code)
+        self.add(
+            "4c 89 c8  48 b9", (1 << lib.KEY_BITS).to_bytes(8, "little")
+        )  # mov rax, r9; mov rcx, one call
+        self.add("48 01 c1  f0 49 0f b1 0a")  # add rcx, rax; lock cmpxchg [r10], rcx
+        next_field = "49 c1 eb 08  "  # shr r11, 8
+        self.add(next_field + "41 0f b6 c3")  # movzx eax, r11b
+        self.add(next_field + "44 38 1c 07  75 00")  # cmp [rdi+rax], r11b; jne to the end
+        no_plaintext = len(self.code)
+        self.add(next_field + "41 0f b6 c3")  # movzx eax, r11b
+        self.add("48 8b 34 07  48 8b 54 07 08")  # mov rsi, [rdi+rax]; mov rdx, [rdi+rax+8]
+        self.add(next_field + "44 89 df")  # mov edi, r11d
+        self._relative("e8", report)  # call
+        for after in (failed, no_plaintext):
+            self.code[after - 1] = len(self.code) - after
+        self.add("58  c3")  # pop rax; ret
+
+    def return_length(self) -> None:
+        """A read whose bytes are already in place."""
+        self.add("48 89 d0  c3")  # mov rax, rdx; ret
 
     def wrap(self, function: int, counter: int) -> int:
         """Call the function, stop once with its arguments and its result, and return to its caller."""
@@ -158,7 +195,7 @@ class Stub:
     def note_go_call(self, table: int, function: int) -> None:
         """Fill the goroutine's slot (`Entry` in native/golang.c) and go on to the function, or fall
         through if the slot is taken. Go's ABI leaves r12, r13 and the flags free here."""
-        self.add("45 69 e6", _int32(lib.GO_HASH))  # imul r12d, r14d, HASH
+        self.add("45 69 e6", _int32(lib.SLOT_HASH))  # imul r12d, r14d, HASH
         self.add("41 c1 ec 18  41 c1 e4 06")  # shr r12d, 24; shl r12d, 6
         self._relative("4c 8d 2d", table)  # lea r13, [table]
         self.add("4d 01 ec  49 89 c5  31 c0")  # add r12, r13; mov r13, rax; xor eax, eax

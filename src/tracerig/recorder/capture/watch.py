@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tracerig.model.evidence import Direction
 from tracerig.recorder.capture._native import ffi, lib
 from tracerig.recorder.capture.labels import Labels
+from tracerig.recorder.probes.hit import Shortcut
 from tracerig.recorder.probes.plan import Plan, Point
 
 
@@ -41,10 +42,19 @@ class Hit:
 
     def emit(self, connection: int, direction: Direction, data: bytes, symbol: str | None = None) -> None:
         """Report plaintext. The first use of `connection`, any number, opens a stream."""
-        tag = self._labels.tag(self._plan, replace(self.point, symbol=symbol)) if symbol else self._tag
         kind = lib.RECORD_OUTBOUND if direction == "outbound" else lib.RECORD_INBOUND
         if data:
-            lib.stopped_emit(kind, tag, connection, data, len(data))
+            lib.stopped_emit(kind, self._named(symbol), connection, data, len(data))
+
+    def open_shortcut(self, key: int, sequence: int, shortcut: Shortcut, symbol: str) -> None:
+        """Let this point's calls f(result, key, _, sequence), f(result, key, _, sequence + 1)... report
+        inbound plaintext by themselves, for as long as they succeed. Any of them may still stop."""
+        native = ffi.new("Shortcut *", shortcut._asdict())
+        lib.stopped_open_shortcut(self._tag, self._named(symbol), key, sequence, native)
+
+    def close_shortcut(self, key: int) -> bool:
+        """True if the key had one, which this call then did not fit."""
+        return bool(lib.stopped_close_shortcut(self._tag, key))
 
     def close(self, connection: int) -> None:
         lib.stopped_emit(lib.RECORD_CLOSED, self._tag, connection, b"", 0)
@@ -59,6 +69,9 @@ class Hit:
     def on_return(self, callback: Callable[["Hit"], None]) -> None:
         """Have `callback` called when this call returns. It sees the entry's rsp."""
         self.awaited = callback
+
+    def _named(self, symbol: str | None) -> int:
+        return self._labels.tag(self._plan, replace(self.point, symbol=symbol)) if symbol else self._tag
 
 
 class Watcher(Protocol):

@@ -1,10 +1,20 @@
 """What a watcher needs of the capture engine, which imports this package and not the reverse."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tracerig.model.evidence import Direction
 from tracerig.recorder.probes.plan import Point
+
+
+class Shortcut(NamedTuple):
+    """Where a function's result has its plaintext. See `Shortcut` in capture/native/api.h."""
+
+    ok: int
+    kind_at: int
+    kind: int
+    slice_at: int
+    connection: int
 
 
 class Hit(Protocol):
@@ -21,6 +31,10 @@ class Hit(Protocol):
     def on_return(self, callback: Callable[["Hit"], None]) -> None: ...
 
     def emit(self, connection: int, direction: Direction, data: bytes, symbol: str) -> None: ...
+
+    def open_shortcut(self, key: int, sequence: int, shortcut: Shortcut, symbol: str) -> None: ...
+
+    def close_shortcut(self, key: int) -> bool: ...
 
     def close(self, connection: int) -> None: ...
 

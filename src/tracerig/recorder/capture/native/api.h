@@ -53,12 +53,13 @@ typedef struct {
     uint64_t address; /* the instruction pointer at the stop */
     uint64_t resume;  /* where to go on after an int3; 0 in a stub */
     uint64_t wrapped; /* a candidate goes on there instead when its return is wanted too */
-    uint64_t table;   /* Go: where Read notes its arguments without stopping, or 0 */
+    uint64_t table;   /* where Go's Read notes its arguments, or a candidate's shortcuts are; or 0 */
     /* A read: where its stub looks for a ring, at the start of a page, and the code that copies into it.
      * The end of that code leads to the stop. All are 0 if it always stops. */
     uint64_t ring_pointer, copy_start, copy_end;
     uint64_t retire_address;
-    uint8_t retire_byte; /* written there, it ends this site's stops */
+    uint8_t retire_byte;   /* written there, it ends this site's stops */
+    uint8_t shortcut_byte; /* or it has the stub look in `table` first */
     SiteKind kind;
     CountRule count;
     _Bool nspr;
@@ -69,6 +70,15 @@ typedef struct {
 typedef struct {
     uint64_t rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip;
 } Registers;
+
+/* How to read the result of f(result, key, _, sequence) without a stop. */
+typedef struct {
+    uint8_t ok;       /* its first byte, unless the call failed */
+    uint8_t kind_at;  /* where it says what it holds, */
+    uint8_t kind;     /* and what it says of plaintext */
+    uint8_t slice_at; /* where it has the plaintext's address, then its length */
+    uint32_t connection;
+} Shortcut;
 
 /* Called on the engine's thread while thread `tid` of process `pid` is stopped. */
 typedef struct {
@@ -92,8 +102,10 @@ typedef struct {
 
 /* A stub stops by calling getpid with this in edi. */
 enum { STUB_MAGIC = 0x74726967 };
-/* Go's table has 256 slots of 64 bytes. A goroutine's is the top byte of its address times this. */
-enum { GO_SLOTS = 256, GO_HASH = 0x61c88647 };
+/* In a table in the child, an address's slot is the top byte of its low half times SLOT_HASH. */
+enum { SLOTS = 256, SLOT_HASH = 0x61c88647 };
+/* A shortcut's key is an address of at most this many bits. */
+enum { KEY_BITS = 47 };
 enum { RING_BYTES = 262144, RING_ENTRY_BYTES = 64 };
 enum { QUEUE_BYTES = 2097152 };
 
@@ -116,5 +128,9 @@ _Bool stopped_write(uint64_t address, const char *from, size_t size);
 int64_t stopped_map(uint64_t address, size_t size, int protection);
 void stopped_add_site(const Site *site);
 void stopped_retire(int32_t tag);
+/* Lets that key's calls pass from `sequence` on, where it can. Closing is true if they were passing. */
+void stopped_open_shortcut(int32_t tag, int32_t reported_as, uint64_t key, uint64_t sequence,
+                           const Shortcut *shortcut);
+_Bool stopped_close_shortcut(int32_t tag, uint64_t key);
 void stopped_emit(RecordKind kind, int32_t tag, uint64_t object, const char *data, size_t size);
 void stopped_notice(_Bool degrades, const char *text);

@@ -46,6 +46,8 @@ static inline void *resize(void *block, size_t size) {
 
 enum { PAGE_BYTES = 4096 };
 
+static inline uint32_t slot_index(uint64_t address) { return (uint32_t)(address * SLOT_HASH) >> 24; }
+
 typedef struct user_regs_struct Regs;
 
 typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS } SocketState;

@@ -66,9 +66,9 @@ static void close_when_idle(Task *task, const Site *site, uint64_t connection) {
 }
 
 static void on_close(Task *task, const Site *site, uint64_t connection) {
-    static Entry table[GO_SLOTS];
+    static Entry table[SLOTS];
     if (FETCH(task, site->table, &table))
-        for (const Entry *entry = table; entry < table + GO_SLOTS; entry++)
+        for (const Entry *entry = table; entry < table + SLOTS; entry++)
             if (entry->connection == connection) remember(task->process, entry, false);
     close_when_idle(task, site, connection);
 }
@@ -76,7 +76,7 @@ static void on_close(Task *task, const Site *site, uint64_t connection) {
 /* The returning call, whether it stopped at its entry or used the table. Its slot is given back. */
 static GoCall *returning(Task *task, const Site *site, uint64_t goroutine, uint64_t depth) {
     GoCall *call = find(task->process, goroutine, depth);
-    uint64_t slot = site->table + sizeof(Entry) * ((uint32_t)(goroutine * GO_HASH) >> 24);
+    uint64_t slot = site->table + sizeof(Entry) * slot_index(goroutine);
     Entry entry;
     if (!site->table || !FETCH(task, slot, &entry)) return call;
     if (entry.goroutine != goroutine || entry.stack.high - entry.rsp != depth) return call;

@@ -39,6 +39,9 @@ class Result(NamedTuple):
     # The first byte of a Result tells Ok from each Err. Its value differs from build to build.
     variant: int
     record: Record
+    # Offsets in the Result, which hold for every Ok of that function.
+    slice_at: int
+    content_at: int
 
 
 def outbound_record(read: Read, message: int) -> Record | None:
@@ -62,11 +65,13 @@ def ciphertext(read: Read, message: int) -> range | None:
 def inbound_result(read: Read, result: int, buffer: range) -> Result | None:
     """A Result that holds an InboundPlainMessage: a slice of that buffer, and then its type."""
     words = read_words(read, result, _RESULT_WORDS)
-    for start, length, trailer in zip(words[1:], words[2:], words[3:], strict=False):
-        content = _content(trailer)
+    for index in range(1, _RESULT_WORDS - 2):
+        start, length, trailer = words[index : index + 3]
+        content, within = _content_and_offset(trailer)
         if content is not None and start in buffer and start + length + _SMALLEST_TAG <= buffer.stop:
-            data = _slice(read, start, length)
-            return None if data is None else Result(words[0] & 0xFF, Record(content, data))
+            if (data := _slice(read, start, length)) is None:
+                return None
+            return Result(words[0] & 0xFF, Record(content, data), 8 * index, 8 * (index + 2) + within)
     return None
 
 
@@ -81,12 +86,16 @@ def read_words(read: Read, address: int, count: int) -> Sequence[int]:
 
 
 def _content(trailer: int) -> Content | None:
+    return _content_and_offset(trailer)[0]
+
+
+def _content_and_offset(trailer: int) -> tuple[Content | None, int]:
     """A message ends in a 4-byte version and a 2-byte type, each led by its tag. The compiler orders them."""
     for version_shift, content_shift in ((0, 32), (16, 0)):
         version, content = trailer >> version_shift & 0xFFFF, trailer >> content_shift & 0xFF
         if version in _VERSIONS and Content.ALERT <= content <= Content.APPLICATION_DATA:
-            return Content(content)
-    return None
+            return Content(content), content_shift // 8
+    return None, 0
 
 
 def _slice(read: Read, start: int, length: int) -> bytes | None:

@@ -2,16 +2,18 @@
 
 Each record goes through exactly one cipher, once, whatever the application asked to write. A program
 has a pair of them for each cipher suite, so candidates that were never called stay armed.
+After a decrypter's first plaintext the rest needs no judgement, and is left to a shortcut in the child.
 """
 
 import re
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tracerig.model.evidence import Direction
 from tracerig.recorder.probes import cache
-from tracerig.recorder.probes.hit import Hit
+from tracerig.recorder.probes.hit import Hit, Shortcut
 from tracerig.recorder.probes.plan import Plan, Point
 from tracerig.recorder.probes.rustls import layout
 from tracerig.recorder.probes.rustls.connections import Connection, Connections
@@ -28,8 +30,19 @@ _LONGEST_OPENING = 12
 _KEY_UPDATE = b"\x18\0\0\x01"
 
 
+class _Decryption(NamedTuple):
+    """What is known at the entry of `decrypt`, and needed at its return."""
+
+    point: Point
+    connection: Connection | None
+    cipher: int
+    sequence: int
+    result: int
+    buffer: range
+
+
 class Watcher:
-    """The rustls of one file in one address space. It only ever reads from the process."""
+    """The rustls of one file in one address space. It never writes to the program's own memory."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -63,37 +76,47 @@ class Watcher:
         self._record(hit, hit.point, connection, "outbound", record)
 
     def _decrypting(self, hit: Hit, buffer: range) -> None:
-        registers = hit.registers
+        cipher, sequence = hit.registers.rsi, hit.registers.rcx
         # The sequence number moves on only when rustls has accepted the record before.
-        if registers.rcx and registers.rsi in self._unread_decrypters:
+        unread = hit.close_shortcut(cipher) or cipher in self._unread_decrypters
+        if sequence and unread:
             self._complain(hit, "a decrypted record could not be read")
-        self._unread_decrypters.add(registers.rsi)
+        self._unread_decrypters.add(cipher)
         connection = self._connections.of(hit, "inbound")
-        hit.on_return(partial(self._decrypted, hit.point, connection, registers.rsi, registers.rdi, buffer))
+        call = _Decryption(hit.point, connection, cipher, sequence, hit.registers.rdi, buffer)
+        hit.on_return(partial(self._decrypted, call))
 
-    def _decrypted(
-        self, point: Point, connection: Connection | None, cipher: int, result: int, buffer: range, hit: Hit
-    ) -> None:
-        outcome = layout.inbound_result(hit.read, result, buffer)
+    def _decrypted(self, call: _Decryption, hit: Hit) -> None:
+        outcome = layout.inbound_result(hit.read, call.result, call.buffer)
         if outcome is None:
             return
         # An Err overwrites only the start of the Ok before it. The first match has none before it.
         if self._ok_variant is None:
             self._ok_variant = outcome.variant
-        if outcome.variant == self._ok_variant:
-            self._unread_decrypters.discard(cipher)
-            self._record(hit, point, connection, "inbound", outcome.record)
+        if outcome.variant != self._ok_variant:
+            return
+        self._unread_decrypters.discard(call.cipher)
+        if self._record(hit, call.point, call.connection, "inbound", outcome.record) and call.connection:
+            shortcut = Shortcut(
+                ok=outcome.variant,
+                kind_at=outcome.content_at,
+                kind=Content.APPLICATION_DATA,
+                slice_at=outcome.slice_at,
+                connection=call.connection.number,
+            )
+            hit.open_shortcut(call.cipher, call.sequence + 1, shortcut, _SYMBOLS["inbound"])
 
     def _record(
         self, hit: Hit, point: Point, connection: Connection | None, direction: Direction, record: Record
-    ) -> None:
+    ) -> bool:
+        """True if it was reported, as all that follows it on that connection will be."""
         if record.content != Content.APPLICATION_DATA or not record.data:
-            return
+            return False
         if connection is None:
             self._complain(hit, "a record's connection could not be found")
-            return
+            return False
         if direction in connection.dropped:
-            return
+            return False
         data = connection.held.pop(direction, b"") + record.data
         if point.offset not in self._settled and _HTTP_OPENING.match(data):
             self._settled.add(point.offset)
@@ -101,11 +124,13 @@ class Watcher:
         if point.offset in self._settled:
             connection.has_stream = True
             hit.emit(connection.number, direction, data, _SYMBOLS[direction])
-        elif len(data) < _LONGEST_OPENING:
+            return True
+        if len(data) < _LONGEST_OPENING:
             connection.held[direction] = data
         else:
             connection.dropped.add(direction)
             self._complain(hit, "a connection did not begin with HTTP, which calibration needs to see")
+        return False
 
     def _complain(self, hit: Hit, what: str) -> None:
         if what not in self._complaints:

@@ -125,12 +125,17 @@ class Server:
 
     context: ssl.SSLContext
     greeting: bytes = b""
+    # A Unix socket to listen on, in place of a port.
+    path: Path | None = None
     _exchanges: list = field(default_factory=list)
     _threads: list = field(default_factory=list)
 
     def __enter__(self):
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=512)
-        self.port = self._listener.getsockname()[1]
+        address, family = (
+            (str(self.path), socket.AF_UNIX) if self.path else (("127.0.0.1", 0), socket.AF_INET)
+        )
+        self._listener = socket.create_server(address, family=family, backlog=512)
+        self.port = None if self.path else self._listener.getsockname()[1]
         self._acceptor = threading.Thread(target=self._accept)
         self._acceptor.start()
         return self
@@ -160,7 +165,8 @@ class Server:
         received, sent = [], [self.greeting]
         self._exchanges.append((received, sent))
         try:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self.port:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.sendall(self.greeting)
             if connection.recv(1, socket.MSG_PEEK) == b"\x16":
                 connection = self.context.wrap_socket(connection, server_side=True)

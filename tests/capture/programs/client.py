@@ -1,4 +1,4 @@
-"""What the tests' Python programs share. The server's port is their first argument."""
+"""What the tests' Python programs share. The server's port, or its socket's path, is their first argument."""
 
 import functools
 import os
@@ -21,7 +21,11 @@ __all__ = [
 
 
 def connect():
-    return socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+    if sys.argv[1].isdigit():
+        return socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect(sys.argv[1])
+    return connection
 
 
 @functools.cache

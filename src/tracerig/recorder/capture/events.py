@@ -28,7 +28,7 @@ class Exited(Struct, frozen=True):
 
 
 class Opened(Struct, frozen=True):
-    """A stream of plaintext begins: a TLS object or a plain TCP socket. Its number is never reused."""
+    """A stream of plaintext begins: a TLS object or a plain socket. Its number is never reused."""
 
     time_ns: int
     pid: int

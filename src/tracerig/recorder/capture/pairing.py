@@ -53,7 +53,7 @@ class _Process(Struct):
     # The session of each thread or goroutine that is inside a probed write.
     writing: dict[int, Session] = field(default_factory=dict)
     # Sessions that have sent plaintext and have no socket, oldest first. One that has been closed
-    # stays, since its ciphertext may still be on its way; one on a Unix socket stays until pushed out.
+    # stays, since its ciphertext may still be on its way; one on a socketpair stays until pushed out.
     waiting: deque[Session] = field(default_factory=lambda: deque(maxlen=_MOST_WAITING))
     # Open sockets with no session.
     unpaired: list[TlsSocket] = field(default_factory=list)

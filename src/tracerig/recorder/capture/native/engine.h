@@ -50,13 +50,16 @@ static inline uint32_t slot_index(uint64_t address) { return (uint32_t)(address 
 
 typedef struct user_regs_struct Regs;
 
-typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS } SocketState;
+typedef enum { KIND_TCP, KIND_UNIX, KIND_UDP } SocketKind;
+/* The last two are not for TCP, and are never reported. */
+typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS, SOCKET_QUIC, SOCKET_IGNORED } SocketState;
 
-/* An outgoing TCP connection, however many descriptors and processes share it. */
+/* A socket that the tree has made, however many descriptors and processes share it. */
 typedef struct {
     uint64_t number; /* never reused */
+    SocketKind kind;
     SocketState state;
-    int port;
+    int port; /* TCP only */
     int descriptors;
     int calls; /* in flight; the socket is freed when these and its descriptors are gone */
     int tls_writes;
@@ -192,6 +195,7 @@ void memory_hold(Task *task);
 void memory_drop(Process *process);
 bool memory_gone(const Task *task);
 void memory_failed(Task *task);
+uint64_t spans_size(const Span *spans, size_t count);
 size_t memory_gather(Task *task, const Span *spans, size_t count, void *into, size_t size);
 void memory_emit(Task *task, Record record, const Span *spans, size_t count, uint64_t size);
 void memory_preview(Task *task, Record record, const Span *spans, size_t count);
@@ -207,7 +211,7 @@ void inject_reveal(Task *task);
 bool inject_finish(Task *task);
 
 /* filter.c */
-enum { FILTER_MAX = 256, I386_SOCKETCALL = 102, I386_CONNECT = 362 };
+enum { FILTER_MAX = 256, I386_SOCKETCALL = 102, I386_CONNECT = 362, SOCKET_TYPE_MASK = 0xf };
 typedef struct {
     struct sock_filter code[FILTER_MAX];
     unsigned short length;
@@ -259,7 +263,7 @@ void syscall_foreign(Task *task);
 
 /* sockets.c */
 Socket *socket_find(const Process *process, uint64_t fd);
-Socket *socket_new(void);
+Socket *socket_new(SocketKind kind);
 Record socket_record(const Task *task, const Socket *socket, RecordKind kind);
 void socket_attach(Process *process, int fd, Socket *socket);
 void socket_detach(Process *process, int fd);
@@ -273,6 +277,21 @@ void sockets_after_exec(Task *task);
 int trap_move(Task *task, int fd);
 void traps_make_room(Task *task);
 void traps_update(Task *task);
+
+/* heads.c */
+typedef struct {
+    uint8_t bytes[8];
+    size_t size;
+    uint64_t total; /* of the message that they begin */
+} Head;
+bool begins_with(const Head *head, const char *text);
+bool begins_record(const Head *head);
+bool begins_client_hello(const Head *head);
+bool begins_request(const Head *head);
+
+/* screen.c */
+bool screen_pending(const Socket *socket);
+bool screen_write(Task *task, Socket *socket, const Head *head);
 
 /* transfer.c */
 extern const Transfer transfers[];

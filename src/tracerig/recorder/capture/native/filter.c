@@ -12,8 +12,6 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 
-enum { SOCKET_TYPE_MASK = 0xf };
-
 Trap reserved;
 
 /* Holds when the low half of that argument, masked, lies in first..last. */
@@ -92,8 +90,9 @@ void filter_base(Filter *filter) {
     begin(filter);
     RULE(filter, SYS_getpid, EQUALS(0, STUB_MAGIC));
     descriptor_rules(filter, reserved);
-    RULE(filter, SYS_socket, EQUALS(0, AF_INET), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_STREAM});
-    RULE(filter, SYS_socket, EQUALS(0, AF_INET6), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_STREAM});
+    RULE(filter, SYS_socket, EQUALS(0, AF_INET), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_DGRAM});
+    RULE(filter, SYS_socket, EQUALS(0, AF_INET6), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_DGRAM});
+    RULE(filter, SYS_socket, EQUALS(0, AF_UNIX), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_STREAM});
     RULE(filter, SYS_mmap, {2, PROT_EXEC, PROT_EXEC, PROT_EXEC}, {3, MAP_ANONYMOUS | MAP_SHARED, 0, 0});
     RULE(filter, SYS_prctl, EQUALS(0, PR_SET_DUMPABLE));
     RULE(filter, SYS_prctl, EQUALS(0, PR_SET_SECCOMP));

@@ -78,6 +78,12 @@ bool memory_write(Task *task, uint64_t address, const void *from, size_t size) {
     return through_file(task, address, NULL, from, size) == size;
 }
 
+uint64_t spans_size(const Span *spans, size_t count) {
+    uint64_t total = 0;
+    for (size_t index = 0; index < count; index++) total += spans[index].size;
+    return total;
+}
+
 /* Copies the first `size` bytes of the spans, or as many as can be read. */
 size_t memory_gather(Task *task, const Span *spans, size_t count, void *into, size_t size) {
     size_t total = 0;
@@ -116,10 +122,8 @@ void memory_emit(Task *task, Record record, const Span *spans, size_t count, uin
 
 /* Announces a write with its first bytes, which stand in if the thread dies before it returns. */
 void memory_preview(Task *task, Record record, const Span *spans, size_t count) {
-    uint64_t total = 0;
-    for (size_t index = 0; index < count; index++) total += spans[index].size;
     record.kind = RECORD_WRITE_BEGIN;
-    record.value = (int64_t)total;
+    record.value = (int64_t)spans_size(spans, count);
     emit(record, chunk, memory_gather(task, spans, count, chunk, PREVIEW_BYTES));
 }
 

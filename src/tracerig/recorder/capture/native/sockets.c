@@ -19,9 +19,9 @@ Socket *socket_find(const Process *process, uint64_t fd) {
     return held ? held->socket : NULL;
 }
 
-Socket *socket_new(void) {
+Socket *socket_new(SocketKind kind) {
     Socket *socket = resize(NULL, sizeof *socket);
-    *socket = (Socket){.number = ++numbers};
+    *socket = (Socket){.number = ++numbers, .kind = kind};
     return socket;
 }
 
@@ -35,7 +35,7 @@ Record socket_record(const Task *task, const Socket *socket, RecordKind kind) {
 
 static void free_if_unused(Socket *socket, pid_t pid) {
     if (socket->descriptors || socket->calls) return;
-    if (socket->state != SOCKET_UNKNOWN)
+    if (socket->state == SOCKET_PLAIN || socket->state == SOCKET_TLS)
         emit((Record){.kind = RECORD_CLOSED, .pid = pid, .tag = -1, .object = socket->number}, NULL, 0);
     free(socket);
 }
@@ -84,8 +84,8 @@ static void report_unseen(Task *task, Socket *socket, RecordKind kind, int64_t c
  * This catches every way around the traps. Each count taken from the kernel is a lower bound. */
 void socket_audit(Task *task, int fd) {
     Socket *socket = socket_find(task->process, (uint64_t)fd);
-    if (!socket || socket->descriptors > 1 || socket->calls || socket->audited || socket->state == SOCKET_TLS)
-        return;
+    if (!socket || socket->kind != KIND_TCP || socket->state == SOCKET_TLS) return;
+    if (socket->descriptors > 1 || socket->calls || socket->audited) return;
     socket->audited = true;
 
     struct Answers {
@@ -114,7 +114,7 @@ bool sockets_shared(Process *process) {
     bool any = false;
     EACH(Descriptor, held, process->descriptors) {
         held->socket->wants_reads |= held->socket->port != 0;
-        any |= held->socket->state != SOCKET_TLS;
+        any |= held->socket->state == SOCKET_UNKNOWN || held->socket->state == SOCKET_PLAIN;
     }
     return any;
 }
@@ -132,7 +132,8 @@ void sockets_after_exec(Task *task) {
 }
 
 void engine_inherit(int fd, int first_fd, int port) {
-    Socket *socket = fd == first_fd ? socket_new() : socket_find(stopped->process, (uint64_t)first_fd);
+    Socket *socket =
+        fd == first_fd ? socket_new(KIND_TCP) : socket_find(stopped->process, (uint64_t)first_fd);
     socket->port = port;
     socket->wants_reads = socket->audited = true;
     socket_attach(stopped->process, fd, socket);

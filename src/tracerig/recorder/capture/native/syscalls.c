@@ -17,7 +17,7 @@ static int port_at(Task *task, uint64_t address) {
 }
 
 static void on_connect(Task *task, Socket *socket) {
-    if (!socket || socket->state != SOCKET_UNKNOWN) return;
+    if (!socket || socket->kind != KIND_TCP || socket->state != SOCKET_UNKNOWN) return;
     socket->port = port_at(task, task->call.args[1]);
     /* With no probes there is no TLS whose speed matters. A shared socket may be read elsewhere. */
     socket->wants_reads |= task->process->sites.count == 0 || socket->descriptors > 1;
@@ -55,6 +55,9 @@ static void check_passed_sockets(Task *task) {
                 notice(task->process->pid, true,
                        "socket-not-followed it sent its connection to port %d to another process",
                        socket->port);
+            else if (socket && socket->state == SOCKET_PLAIN)
+                notice(task->process->pid, true,
+                       "socket-not-followed it sent a connection to another process");
         }
     }
 }
@@ -68,13 +71,13 @@ static void on_sandbox(Process *process) {
 void syscall_entered(Task *task) {
     const uint64_t *args = task->call.args;
     const Transfer *transfer = transfer_of(task);
+    if (task->call.number == SYS_sendmsg) check_passed_sockets(task);
     if (transfer) {
         transfer_entered(task, transfer);
         return;
     }
     switch (task->call.number) {
     case SYS_connect: on_connect(task, socket_find(task->process, args[0])); break;
-    case SYS_sendmsg: check_passed_sockets(task); break;
     case SYS_close: close_between(task, (unsigned)args[0], (unsigned)args[0]); break;
     case SYS_close_range:
         if (!(args[2] & CLOSE_RANGE_CLOEXEC)) close_between(task, (unsigned)args[0], (unsigned)args[1]);
@@ -111,12 +114,18 @@ static void follow(Task *task, int fd, Socket *socket, bool movable) {
     traps_update(task);
 }
 
+/* At a call of socket() that the filter has trapped. */
+static SocketKind kind_asked_for(const Task *task) {
+    if ((int)task->call.args[0] == AF_UNIX) return KIND_UNIX;
+    return (task->call.args[1] & SOCKET_TYPE_MASK) == SOCK_DGRAM ? KIND_UDP : KIND_TCP;
+}
+
 void syscall_returned(Task *task, long result) {
     long number = task->call.number;
     if (task->socket) transfer_returned(task, result);
     else if (result < 0) return;
     else if (number == SYS_mmap) image_mapped(task, (uint64_t)result);
-    else if (number == SYS_socket) follow(task, (int)result, socket_new(), true);
+    else if (number == SYS_socket) follow(task, (int)result, socket_new(kind_asked_for(task)), true);
     else
         follow(task, (int)result, socket_find(task->process, task->call.args[0]),
                number == SYS_dup || number == SYS_fcntl);
@@ -126,8 +135,8 @@ void syscall_returned(Task *task, long result) {
 void syscall_stepped(Task *task) {
     if (task->steps) task->steps--;
     const Transfer *transfer = transfer_of(task);
-    if (transfer && !transfer->writes)
-        socket_find(task->process, task->call.args[transfer->fd])->wants_reads = true;
+    Socket *socket = transfer ? socket_find(task->process, task->call.args[transfer->fd]) : NULL;
+    if (socket && socket->kind == KIND_TCP && !transfer->writes) socket->wants_reads = true;
     traps_update(task);
 }
 

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 
 /* A TLS socket's first writes are reported, to tie it to its plaintext. Later ones only pass. */
-enum { TLS_WRITES_REPORTED = 32, HEAD_BYTES = 8 };
+enum { TLS_WRITES_REPORTED = 32 };
 
 const Transfer transfers[] = {
     {SYS_read, false, SHAPE_BUFFER, 0, 0},       {SYS_write, true, SHAPE_BUFFER, 0, 0},
@@ -24,10 +24,11 @@ static Span spans[IOV_MAX];
 
 /* The task's syscall, if it moves bytes on a followed socket. */
 const Transfer *transfer_of(const Task *task) {
-    for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
-        if (transfer->number == task->call.number &&
-            socket_find(task->process, task->call.args[transfer->fd]))
-            return transfer;
+    for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++) {
+        if (transfer->number != task->call.number) continue;
+        const Socket *socket = socket_find(task->process, task->call.args[transfer->fd]);
+        if (socket && socket->state != SOCKET_IGNORED) return transfer;
+    }
     return NULL;
 }
 
@@ -53,33 +54,24 @@ static size_t load_spans(Task *task, Shape shape, size_t index) {
     return load_vector(task, (uint64_t)message.msg_iov, message.msg_iovlen);
 }
 
-/* Whether these bytes, however few, can begin a TLS record. */
-static bool begins_record(const uint8_t *head, size_t size) {
-    return head[0] >= 0x14 && head[0] <= 0x17 && (size < 2 || head[1] == 3) && (size < 3 || head[2] <= 4);
+/* Of the first `total` bytes in `spans`. */
+static Head load_head(Task *task, size_t count, uint64_t total) {
+    Head head = {.total = total};
+    head.size = memory_gather(task, spans, count, head.bytes, MIN(total, sizeof head.bytes));
+    return head;
 }
 
-static bool begins_client_hello(const uint8_t *head, size_t size) {
-    return size > 5 && begins_record(head, size) && head[0] == 0x16 && head[5] == 1;
-}
-
-static bool begins_request(const uint8_t *head, size_t size) {
-    static const char *const methods[] = {"GET ",    "POST ", "PUT ",     "PATCH ",
-                                          "DELETE ", "HEAD ", "OPTIONS ", "PRI "};
-    for (size_t index = 0; index < COUNT(methods); index++)
-        if (size >= strlen(methods[index]) && memcmp(head, methods[index], strlen(methods[index])) == 0)
-            return true;
-    return false;
-}
-
-/* A plain socket turns to TLS after a preamble such as CONNECT, but never in the middle of HTTP. */
-static void classify(Task *task, Socket *socket, size_t count) {
-    uint8_t head[HEAD_BYTES];
-    if (socket->state == SOCKET_TLS || socket->speaks_http) return;
-    size_t size = memory_gather(task, spans, count, head, sizeof head);
-    if (!size) return;
-    bool tls = socket->state == SOCKET_UNKNOWN ? begins_record(head, size) : begins_client_hello(head, size);
-    socket->speaks_http = socket->sent == 0 && begins_request(head, size);
+/* Before a write. A plain socket turns to TLS after a preamble such as CONNECT, but never in the middle of
+ * HTTP. False if the socket is not followed. */
+static bool classify(Task *task, Socket *socket, size_t count) {
+    if (socket->state == SOCKET_TLS || socket->speaks_http) return true;
+    Head head = load_head(task, count, spans_size(spans, count));
+    if (screen_pending(socket) && !screen_write(task, socket, &head)) return false;
+    if (!head.size) return true;
+    bool tls = socket->state == SOCKET_UNKNOWN ? begins_record(&head) : begins_client_hello(&head);
+    socket->speaks_http = socket->sent == 0 && begins_request(&head);
     socket_classify(task, socket, tls ? SOCKET_TLS : SOCKET_PLAIN);
+    return true;
 }
 
 static Record ciphertext_record(Task *task, const Socket *socket) {
@@ -95,18 +87,19 @@ static uint64_t flags_of(const Task *task, const Transfer *transfer) {
 void transfer_entered(Task *task, const Transfer *transfer) {
     Socket *socket = socket_find(task->process, task->call.args[transfer->fd]);
     if (transfer->writes) {
-        task->steps = 0;
+        if (socket->kind == KIND_TCP) task->steps = 0;
         if (socket->state == SOCKET_TLS && socket->tls_writes++ >= TLS_WRITES_REPORTED) {
             emit(ciphertext_record(task, socket), NULL, 0);
             return;
         }
         size_t count = load_spans(task, transfer->shape, 0);
-        classify(task, socket, count);
+        if (!classify(task, socket, count)) return;
         /* The reply must find its trap in place, and another process may have made the first write. */
         traps_update(task);
         if (socket->state == SOCKET_PLAIN)
             memory_preview(task, socket_record(task, socket, RECORD_WRITE_BEGIN), spans, count);
-    } else if (socket->state == SOCKET_TLS || flags_of(task, transfer) & (MSG_PEEK | MSG_ERRQUEUE)) {
+    } else if (socket->state == SOCKET_TLS || socket->kind == KIND_UDP ||
+               flags_of(task, transfer) & (MSG_PEEK | MSG_ERRQUEUE)) {
         return;
     }
     socket->calls++;
@@ -118,15 +111,17 @@ void transfer_entered(Task *task, const Transfer *transfer) {
 static void moved(Task *task, size_t message, uint64_t size) {
     Socket *socket = task->socket;
     const Transfer *transfer = task->transfer;
+    /* On a Unix socket, a server that speaks first does not speak HTTP. */
+    if (screen_pending(socket)) socket->state = SOCKET_IGNORED;
+    if (socket->state == SOCKET_IGNORED) return;
     size_t count = load_spans(task, transfer->shape, message);
     if (socket->state == SOCKET_TLS) {
         if (transfer->writes) memory_emit(task, ciphertext_record(task, socket), spans, count, size);
         return;
     }
     if (socket->state == SOCKET_UNKNOWN) {
-        uint8_t head[HEAD_BYTES];
-        size_t known = memory_gather(task, spans, count, head, MIN(size, sizeof head));
-        socket_classify(task, socket, known > 2 && begins_record(head, known) ? SOCKET_TLS : SOCKET_PLAIN);
+        Head head = load_head(task, count, size);
+        socket_classify(task, socket, head.size > 2 && begins_record(&head) ? SOCKET_TLS : SOCKET_PLAIN);
         if (socket->state == SOCKET_TLS) return;
         traps_update(task);
     }

@@ -97,7 +97,7 @@ void traps_update(Task *task) {
         unsigned fd = (unsigned)held->fd;
         bool reads =
             socket->state == SOCKET_PLAIN || (socket->state == SOCKET_UNKNOWN && socket->wants_reads);
-        if (is_trapped(process, fd, reads)) continue;
+        if (socket->state == SOCKET_IGNORED || is_trapped(process, fd, reads)) continue;
         Trap trap = {fd, fd, reads};
         if (process->traps.count >= SINGLE_TRAPS)
             trap = (Trap){fd - fd % BLOCK, fd - fd % BLOCK + BLOCK - 1, reads};

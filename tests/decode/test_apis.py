@@ -244,3 +244,16 @@ def test_a_gemini_array_that_is_cut():
 def test_a_blocked_gemini_prompt():
     call = call_to(GEMINI, {"promptFeedback": {"blockReason": "SAFETY"}})
     assert (call.outcome, call.reply.finish_reason) == ("success", "SAFETY")
+
+
+@pytest.mark.parametrize(
+    ("path", "event"),
+    [
+        (RESPONSES, response_events("a")[0]),
+        (MESSAGES, {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "a"}}),
+        (GEMINI, candidate("a")),
+    ],
+)
+def test_a_gateways_done_does_not_stand_in_for_the_terminal_event(path, event):
+    call = call_to(path, sse(event, b"[DONE]"))
+    assert (call.outcome, call.reply.text) == ("incomplete", "a")

@@ -110,6 +110,19 @@ def test_a_gap_or_a_broken_frame_is_flagged(fault):
     assert "the rest of the WebSocket is not decoded" in events.diagnostics[0].message
 
 
+def test_a_broken_event_is_flagged_and_a_word_is_not():
+    client, server = Socket(OUT), Socket(IN)
+    events = decode(
+        *WS_OPENING,
+        client.send(create()),
+        server.send(b"pong", *response_events("a")),
+        client.send(create()),
+        server.send(response_events("lost")[0][:-1], *response_events("b")),
+    )
+    assert events.outcomes == [("success", "a"), ("incomplete", "")]
+    assert "JSON is not valid" in events.diagnostics[0].message
+
+
 def test_a_reply_with_no_request_is_flagged():
     events = decode(*WS_OPENING, Socket(IN).send(*response_events("a")))
     assert (len(events.started), len(events.diagnostics)) == (0, 1)

@@ -67,7 +67,7 @@ class ReplyBody:
             if name and "type" not in event:
                 event["type"] = name.decode(errors="replace")
             dialect.take_event(event)
-        elif payload.startswith(b"[DONE]"):
+        elif dialect.ends_with_done and payload.startswith(b"[DONE]"):
             dialect.finished = True
         if name == b"error":
             dialect.error = dialect.error or payload.decode(errors="replace") or "an error event"

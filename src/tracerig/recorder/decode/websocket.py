@@ -60,9 +60,9 @@ class WebSocket(Layer):
     def _parse(self, message: SocketMessage) -> Object:
         try:
             return as_object(jsonvalue.parse(message.data))
-        except NotJson:
-            return {}
         except Unreadable as error:
+            if isinstance(error, NotJson) and not message.data.startswith(b"{"):
+                return {}  # such as `pong`, which is no part of a call
             message.problem = str(error)
             self._context.diagnose(message.problem)
             return {}

@@ -40,6 +40,8 @@ class Dialect(ABC):
     certain_path: ClassVar[re.Pattern[str]]
     # The `type` of the WebSocket message that starts a call, if the API has one.
     websocket_request: ClassVar[str | None] = None
+    # Whether `[DONE]` is a terminal event. Gateways append it to any API's stream, even to one that broke.
+    ends_with_done: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self.model: str | None = None

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -148,6 +149,21 @@ def test_what_is_not_a_file_is_refused(path, make):
     for use in (record, open_trace):
         with pytest.raises(InputError, match="not a trace"):
             use(path)
+
+
+@pytest.mark.parametrize("error", [sqlite3.OperationalError("disk is full"), MemoryError()])
+def test_once_writing_has_failed_a_reader_is_told_while_the_command_runs_on(path, monkeypatch, error):
+    with ScriptedEngine(path) as engine:
+        engine.call()
+        engine.writer.commit()
+        monkeypatch.setattr("tracerig.recorder.store.writer.groupby", Mock(side_effect=error))
+        engine.call()
+        engine.writer.commit()
+        with open_trace(path) as trace:
+            assert (trace.state, trace.health, len(list(trace.calls()))) == ("incomplete", "degraded", 1)
+        with pytest.raises(InputError, match="another tracerig is writing"):
+            record(path)
+    assert engine.writer.failure
 
 
 def test_a_trace_that_is_being_written_is_not_replaced(path):

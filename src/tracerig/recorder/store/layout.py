@@ -65,10 +65,19 @@ def refuse_newer(path: Path, version: int) -> None:
 
 
 def is_being_written(path: Path) -> bool:
-    """A tracer holds a lock on its file, which the kernel drops however the tracer ends."""
+    """A tracer holds an exclusive lock on its file, which the kernel drops however the tracer ends."""
+    return _is_locked_against(path, fcntl.LOCK_SH)
+
+
+def is_held(path: Path) -> bool:
+    """A tracer that can write no more keeps a shared lock until its command ends."""
+    return _is_locked_against(path, fcntl.LOCK_EX)
+
+
+def _is_locked_against(path: Path, lock: int) -> bool:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, lock | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     finally:

@@ -114,9 +114,10 @@ class Writer:
                 self._db.executemany(_ROW, rows)
                 for sql, group in groupby(statements, itemgetter(0)):
                     self._db.executemany(sql, map(itemgetter(1), group))
-        except sqlite3.Error as error:
+        except (sqlite3.Error, MemoryError) as error:
             # Going on after a hole would leave rows that join up wrongly, so the trace ends here.
-            self.failure = str(error)
+            self.failure = str(error) or "out of memory"
+            fcntl.flock(self._lock, fcntl.LOCK_SH)
         self._committed_at, self._log_is_ahead = time.monotonic(), True
 
     def finish(self, end_ns: int, returncode: int) -> None:
@@ -182,7 +183,7 @@ def _refuse_unless_replaceable(path: Path) -> None:
     if version is None and not (path.is_file() and path.stat().st_size == 0):
         raise InputError(f"{path} exists and is not a trace.", "Remove it, or give -o another path.")
     layout.refuse_newer(path, version or 0)
-    if layout.is_being_written(path):
+    if layout.is_held(path):
         raise InputError(f"another tracerig is writing {path}.", "Give -o another path.")
 
 

@@ -58,6 +58,7 @@ SCRIPTS = {
         out(request(headers=b"Sec-WebSocket-Key: a\r\nx-limit-tokens: 5\r\nIdempotency-Key: b\r\n"))
     ],
     "query": [out(request(path=b"/m:generate?alt=sse&key=%s&n=1" % KEY))],
+    "camel case": [out(request(path=b"/m?accessToken=%s&clientSecret=%s&maxTokens=1" % (KEY, KEY)))],
     "userinfo": [out(request(path=b"http://%s@llm.test/v1" % KEY))],
     "redirect": [out(GET), back(b"HTTP/1.1 302 Found\r\nLocation: /a?access_token=%s\r\n\r\n" % KEY)],
     "folded": [out(request(headers=b"x-api-key:\r\n\t%s\r\nAccept: a,\r\n b\r\n" % KEY))],

@@ -1,4 +1,5 @@
 import json
+from itertools import combinations_with_replacement
 
 import h2.config
 import h2.connection
@@ -143,3 +144,39 @@ def test_real_encoders_output_changes_only_in_its_credentials(corpus):
                     assert set(value) <= set("0*<\\ "), story
                 else:
                     assert value == true_value or "?" in value or "&" in value, story
+
+
+CLEARTEXT_OPENINGS = {
+    "tunnel": (b"CONNECT llm.test:80 HTTP/1.1\r\nHost: a\r\n\r\n", b"HTTP/1.1 200 OK\r\nVia: b\r\n\r\n"),
+    "upgrade": (
+        b"GET / HTTP/1.1\r\nUpgrade: h2c\r\n\r\n",
+        b"HTTP/1.1 101 OK\r\nUpgrade: h2c\r\nConnection: Upgrade\r\n\r\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CLEARTEXT_OPENINGS)
+@pytest.mark.parametrize("size", [9, 1000])
+def test_no_gaps_in_the_switch_from_http1_let_a_key_through(name, size):
+    asked, granted = CLEARTEXT_OPENINGS[name]
+    reply = frames(hpack.Encoder().encode([(b":status", b"200"), (b"set-cookie", b"a=\xff\n" + KEY)]), 1)
+    script = [
+        ("outbound", asked),
+        ("inbound", granted + frame.SettingsFrame(0).serialize()),
+        ("outbound", OPENING + requests([headers(KEY)])[0]),
+        ("inbound", reply),
+    ]
+    rows = [(way, data[at : at + size]) for way, data in script for at in range(0, len(data), size)]
+    for lost in combinations_with_replacement(range(len(rows)), 2):
+        masker = StreamMasker(Secrets({}))
+        safe = {"outbound": b"", "inbound": b""}
+        for number, (way, row) in enumerate(rows):
+            safe[way] += masker.lose(way, len(row)) if number in lost else masker.feed(way, row)
+        assert not any(leaks(side + masker.flush(way)) for way, side in safe.items()), lost
+
+
+def test_a_server_that_is_first_seen_in_the_middle_of_a_frame():
+    masker = StreamMasker(Secrets({}))
+    masker.feed("outbound", OPENING)
+    reply = frames(hpack.Encoder().encode([(b"set-cookie", KEY)]), 1)
+    assert not leaks(masker.feed("inbound", b"the end of a frame" + reply))

@@ -111,3 +111,9 @@ def test_a_key_in_use_outlasts_any_number_of_fresh_tokens():
             known.learn(KEY)
     assert known.mask(KEY + b"from-the-environment") == STARS + b"*" * 20
     assert len(known.values) < 100
+
+
+def test_a_key_may_begin_with_a_slash_but_a_files_name_is_no_key(tmp_path):
+    text = b"/%s %s" % (KEY, bytes(tmp_path))
+    secrets = Secrets({b"AWS_SECRET_ACCESS_KEY": b"/" + KEY, b"TLS_KEY": bytes(tmp_path)})
+    assert secrets.known.mask(text) == b"*%s %s" % (STARS, bytes(tmp_path))

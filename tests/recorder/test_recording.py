@@ -240,3 +240,41 @@ def test_a_call_in_an_api_that_is_not_decoded_is_pointed_out(path, route, noted)
     with open_trace(path) as trace:
         assert [diagnostic.code for diagnostic in trace.diagnostics] == ["unknown-api"] * noted
         assert (trace.health, list(trace.calls())) == ("clean", [])
+
+
+@pytest.mark.parametrize("mishap", ["a gap", "an early response"])
+def test_masking_more_than_usual_changes_no_later_call(path, mishap):
+    text = "see https://me@example.test/?key=value for more"
+    cookie = b"text/event-stream\r\nSet-Cookie: crumb\r\nLocation: /?sig=crumb"
+    with ScriptedEngine(path) as engine:
+        stream = engine.open()
+        if mishap == "a gap":
+            engine.emit(events.Lost, ROOT, stream, "outbound", 50)
+        engine.read(stream, response())
+        if mishap == "an early response":
+            engine.write(stream, request())
+        engine.write(stream, request(chat_body(text), path=b"/v1/chat/completions?sig=crumb"))
+        engine.read(stream, response(chat_events(text), kind=cookie))
+    call = calls(path)[-1]
+    assert (call.status, call.text) == ("success", text)
+    assert call.request_sha256 == hashlib.sha256(chat_body(text)).hexdigest()
+    assert call.response_sha256 == hashlib.sha256(chat_events(text)).hexdigest()
+    assert not any(secret in path.read_bytes() for secret in (KEY, b"crumb"))
+
+
+def test_a_request_after_a_websocket_is_a_new_connection(path):
+    with ScriptedEngine(path) as engine:
+        stream = engine.open()
+        engine.write(stream, b"GET /chat HTTP/1.1\r\nUpgrade: websocket\r\n\r\n")
+        engine.read(stream, b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n")
+        engine.write(stream, request())
+        engine.read(stream, response())
+    assert KEY not in path.read_bytes()
+    assert [call.text for call in calls(path)] == ["hi there"]
+
+
+@pytest.mark.parametrize("line", [b"x-api-key: %s", b"x-api-key:\r\n %s", b"/?key=%s", b"X: /?sig=%s"])
+def test_decoded_headers_are_masked_as_the_rows_are(path, line):
+    with ScriptedEngine(path) as engine:
+        engine.write(engine.open(), b"GET / HTTP/1.1\r\n%s\r\n\r\n" % (line % b"crumb"))
+    assert b"crumb" not in path.read_bytes()

@@ -1,4 +1,4 @@
-"""The path of one connection's bytes: through the masker, then into rows and into the decoder."""
+"""The two paths of one connection's bytes: through the masker into rows, and through the decoder."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -16,9 +16,9 @@ from tracerig.recorder.store.writer import Writer
 
 
 class Connection:
-    """The decoder is given masked heads but true bodies, so that the hashes are of what was sent.
+    """The decoder is given the true bytes, and what it reports is masked afterwards.
 
-    Known credentials are masked in bodies afterwards: in the rows, and in what the decoder reports.
+    A masker that has lost its place overwrites parts of bodies, which would falsify a call's text and hashes.
     """
 
     def __init__(self, writer: Writer, stream: Stream, secrets: Secrets, process: Process) -> None:
@@ -27,7 +27,7 @@ class Connection:
         self._sender = process
         self._masker = StreamMasker(secrets)
         self._decoder = decode.Decoder()
-        self._exchanges = Exchanges(writer, stream.id, secrets.known)
+        self._exchanges = Exchanges(writer, stream.id, secrets)
         # The reads and writes whose bytes the masker still holds, and how many bytes of each.
         self._held: dict[Direction, deque[tuple[Data, int]]] = {"outbound": deque(), "inbound": deque()}
         self._rows = {direction: RowMasker(secrets.known) for direction in self._held}
@@ -41,6 +41,7 @@ class Connection:
             self._sender = process
         self._held[event.direction].append((event, len(event.data)))
         self._store(event.direction, self._masker.feed(event.direction, event.data))
+        self._report(self._decoder.feed(event.direction, event.data, event.time_ns))
 
     def lose(self, event: Lost) -> None:
         self._store_last(event.direction, self._masker.lose(event.direction, event.count))
@@ -72,7 +73,6 @@ class Connection:
             row = Row(self._stream, direction, event.time_ns, event.pid, event.symbol, data, 0)
             for masked in self._rows[direction].feed(row):
                 self._writer.add_row(masked)
-            self._report(self._decoder.feed(direction, data, event.time_ns))
 
     def _store_last(self, direction: Direction, safe: bytes) -> None:
         """Before a gap or the end, nothing more can be waited for."""

@@ -6,7 +6,7 @@ import msgspec
 
 from tracerig.model.llm import Outcome
 from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
-from tracerig.recorder.masking.known import KnownValues
+from tracerig.recorder.masking.rules import Secrets, blank
 from tracerig.recorder.processes import PERFORMED, Process
 from tracerig.recorder.store.records import (
     Action,
@@ -23,7 +23,7 @@ from tracerig.recorder.store.writer import Writer
 _SWITCHING_PROTOCOLS = 101
 # Routes that ask a model for output, in APIs that no decoder reads.
 _OTHER_APIS = re.compile(
-    r"(?:/api/(?:chat|generate)|/v1/completions|/v2/chat|/model/.+/(?:converse|invoke)[a-z-]*)/?$"
+    r"(?:/api/(?:chat|generate)|/v1/completions|/v2/chat|/model/.{1,2048}/(?:converse|invoke)[a-z-]*)/?$"
 )
 
 
@@ -38,10 +38,11 @@ class _Exchange(msgspec.Struct):
 class Exchanges:
     """Each action is stored when it begins, so a trace that is cut short still shows what was open."""
 
-    def __init__(self, writer: Writer, stream: int, known: KnownValues) -> None:
+    def __init__(self, writer: Writer, stream: int, secrets: Secrets) -> None:
         self._writer = writer
         self._stream = stream
-        self._mask = known.mask_record
+        self._secrets = secrets
+        self._mask = secrets.known.mask_record
         self._open: dict[int, _Exchange] = {}
         self._calls: dict[int, tuple[Action, LlmCall]] = {}
 
@@ -50,7 +51,7 @@ class Exchanges:
         exchange = self._open.setdefault(event.exchange, _Exchange(sender))
         match event:
             case HttpRequest():
-                exchange.authority = event.authority
+                exchange.authority = self._mask_target(event.authority)
                 exchange.request = self._message(event, exchange.process)
             case HttpResponse():
                 exchange.response = self._message(event, exchange.process)
@@ -65,21 +66,29 @@ class Exchanges:
 
     def _message(self, event: HttpRequest | HttpResponse, process: Process) -> Action:
         request = event if isinstance(event, HttpRequest) else None
+        headers = tuple((name, self._mask_value(name, value)) for name, value in event.headers)
         message = HttpMessage(
             stream=self._stream,
             direction="outbound" if request else "inbound",
             protocol=event.protocol,
             method=request.method if request else None,
-            path=self._mask(request.path) if request else None,
-            authority=request.authority if request else None,
+            path=self._mask_target(request.path) if request else None,
+            authority=self._mask_target(request.authority) if request else None,
             status=event.status if isinstance(event, HttpResponse) else None,
-            headers=self._mask(event.headers),
+            headers=self._mask(headers),
             body_size=event.body_size,
             body_sha256=event.body_sha256,
             problem=event.problem,
         )
         times = event.start_ns, event.end_ns
         return self._add(message, process.holder(), PERFORMED, process.pid, times, _outcome(event.problem))
+
+    def _mask_target(self, target: str | None) -> str | None:
+        return target and self._mask_value(":path", target)
+
+    def _mask_value(self, name: str, value: str) -> str:
+        raw = value.encode("latin-1")
+        return blank(raw, self._secrets.in_header(name.encode("latin-1"), raw)).decode("latin-1")
 
     def _note_other_api(self, request: Action | None) -> None:
         if request and isinstance(sent := request.detail, HttpMessage) and sent.method == "POST":

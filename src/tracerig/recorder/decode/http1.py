@@ -14,7 +14,7 @@ from tracerig.recorder.decode.limits import Unreadable
 from tracerig.recorder.decode.message import header, tokens
 
 # The form of a request to a proxy.
-_ABSOLUTE_TARGET = re.compile(r"https?://(?:[^/?@]*@)?([^/?]*)(.*)", re.IGNORECASE)
+_ABSOLUTE_TARGET = re.compile(r"https?://(?:[^/?]*@)?([^/?]*)(.*)", re.IGNORECASE)
 # What a server may send unasked, as it closes an idle connection.
 _FAREWELL = re.compile(rb"\s*(?:HTTP/1\.[01] 40[08]|$)")
 

@@ -53,7 +53,7 @@ class Head(NamedTuple):
 
 def _parse_fields(lines: list[bytes]) -> Headers:
     unfolded = _FOLD.sub(" ", b"\n".join(lines).decode("latin-1"))
-    fields = (line.partition(":") for line in unfolded.split("\n") if line)
+    fields = (line.partition(":") for line in unfolded.split("\n") if ":" in line)
     return tuple((name.strip().lower(), value.strip(" \t")) for name, _, value in fields)
 
 

@@ -1,4 +1,4 @@
-"""Credentials are taken out here, before the decoder or the trace file sees them."""
+"""Credentials are taken out here, before the trace file sees them."""
 
 from tracerig.recorder.masking.arguments import mask_arguments, mask_text
 from tracerig.recorder.masking.rules import Secrets

@@ -26,6 +26,14 @@ class Conversation:
         self.preface_expected = False
         # After any other upgrade, such as WebSocket, there are no more headers.
         self.left_http = False
+        self.spoke_http2 = False
+        # How often either direction has lost its place.
+        self.lapses = 0
+
+    @property
+    def is_surely_http1(self) -> bool:
+        """Asked after a lapse. A change of protocol takes both sides, so one lapse cannot hide all of it."""
+        return self.lapses <= 1 and not (self.spoke_http2 or self.preface_expected)
 
 
 class Http1Message(Masker):
@@ -102,6 +110,7 @@ class Http1Message(Masker):
         masked = self._masked_field(line)
         if self._name in (b"content-length", b"transfer-encoding", b"upgrade"):
             self._framing[self._name] = line.partition(b":")[2].strip().lower()
+            self._conversation.preface_expected |= self._framing.get(b"upgrade") == b"h2c"
         return masked
 
     def _masked_field(self, line: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """What counts as a credential: by the name that it goes under, by its shape, or by its value."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -20,6 +21,7 @@ _PARAMETERS = frozenset({b"key", b"sig"})
 # Variables and options are named more freely than headers are: PGPASSWORD, apiKey, --secret-key.
 _SETTING_ENDINGS = (*_ENDINGS, b"-key", b"-auth", b"-pass", b"-pat", b"-bearer", b"passwd", b"passphrase")
 
+_HUMP = re.compile(rb"(?<=[a-z0-9])(?=[A-Z])")
 _SCHEME = re.compile(rb"[ \t]*(?:(?:bearer|basic) +)?", re.I)
 _PARAMETER = re.compile(rb"[?&]([\w-]{1,64})=")
 _PARAMETER_VALUE = re.compile(rb"[^&\s'\"]*")
@@ -43,7 +45,7 @@ def is_secret_header(name: bytes) -> bool:
 
 
 def is_secret_parameter(name: bytes) -> bool:
-    return name.lower() in _PARAMETERS or is_secret_header(name)
+    return name.lower() in _PARAMETERS or is_secret_header(name) or is_secret_header(_HUMP.sub(b"-", name))
 
 
 def is_secret_setting(name: bytes) -> bool:
@@ -71,7 +73,7 @@ class Secrets:
         values = {
             value.strip()
             for name, value in environment.items()
-            if is_secret_setting(name) and not value.startswith(b"/")
+            if is_secret_setting(name) and not (value.startswith(b"/") and os.path.lexists(value))
         }
         self._in_arguments = [value for value in values if len(value) >= _SHORTEST_IN_ARGUMENTS]
         self.known = KnownValues(values)

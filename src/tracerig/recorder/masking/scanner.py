@@ -9,18 +9,25 @@ _NAME = re.compile(rb"\n(?P<header>[\w-]{1,64}):|[?&](?P<parameter>[\w-]{1,64})=
 _LONGEST_NAME = 66
 _END_OF_HEADER = re.compile(rb"[\r\n]")
 _END_OF_PARAMETER = re.compile(rb"[&\s]")
+# The head of a SETTINGS frame, with which HTTP/2 begins, or of a HEADERS frame.
+_FRAME_HEAD = re.compile(rb"\0\0.\x04\0{5}|\0[\0-\x40].\x01[\0-\x2d]\0[\0-\x0f].[^\0]", re.S)
 
 
 class Scanner(Masker):
     """A name comes before its value, so nothing has to be held back: remembering a little is enough."""
 
-    def __init__(self, secrets: Secrets, *, inside_value: bool) -> None:
+    def __init__(self, secrets: Secrets, *, inside_value: bool, until_frames: bool) -> None:
+        """With `until_frames` it gives up at what may be HTTP/2, in which it would find no credential."""
         self._secrets = secrets
+        self._until_frames = until_frames
         self._recent = b"\n"
         self._value_ends_at = _END_OF_HEADER if inside_value else None
 
     def feed(self, data: bytes) -> tuple[bytes, bytes | None]:
         text, new = self._recent + data, len(self._recent)
+        rest = None
+        if self._until_frames and (head := _FRAME_HEAD.search(text)):
+            text, rest, self.broken = text[: head.end()], text[head.end() :], True
         spans: list[Span] = self._secrets.in_target(text)
         at = self._take_value(text, new, spans) if self._value_ends_at else 0
         while name := _NAME.search(text, at):
@@ -31,7 +38,7 @@ class Scanner(Masker):
                 self._value_ends_at = _END_OF_PARAMETER
             at = self._take_value(text, at, spans)
         self._recent = text[-_LONGEST_NAME:]
-        return blank(text, spans)[new:], None
+        return blank(text, spans)[new:], rest
 
     def skip(self, count: int) -> bool:
         return False

@@ -54,7 +54,8 @@ class StreamMasker:
         side = self._sides[direction]
         if data.startswith(_PREFACE_LINE):
             return side.begun and (side.spoke_http2 or not self._conversation.preface_expected)
-        may_begin = side.between_frames or (direction == "outbound" and side.is_foreign)
+        not_http = side.is_foreign or self._conversation.left_http
+        may_begin = side.between_frames or (direction == "outbound" and not_http)
         return may_begin and _WHOLE_START_LINE.match(data) is not None
 
 
@@ -84,8 +85,8 @@ class _Side:
         if not self.begun and data.startswith(SOCKS5):
             self._masker = SocksLogin()
         self.begun = True
-        if isinstance(self._masker, Scanner) and not self._spoke_http1 and is_whole_frames(data):
-            self._masker = None  # HTTP/2 after all, first seen in the middle of a frame
+        if isinstance(self._masker, Scanner) and is_whole_frames(data):
+            self._masker = self._frames(preface=False)  # HTTP/2 after all, whose beginning was missed
         safe = []
         rest: bytes | None = self._undecided + data
         self._undecided = b""
@@ -104,6 +105,9 @@ class _Side:
             safe.append(piece)
             if rest is not None:
                 self._adrift = self._masker.broken
+                # A scanner's part ends only at a frame.
+                self._conversation.spoke_http2 |= isinstance(self._masker, Scanner)
+                self._conversation.lapses += self._adrift
                 self._masker = None
         return b"".join(safe)
 
@@ -114,6 +118,7 @@ class _Side:
         held = self.flush()
         self._masker = None
         self._adrift = True
+        self._conversation.lapses += 1
         return held
 
     def flush(self) -> bytes:
@@ -133,8 +138,7 @@ class _Side:
         if self._conversation.left_http:
             return Masker()
         if data.startswith(_PREFACE_LINE) or starts_with_frame(data):
-            self.spoke_http2 = True
-            return Http2Frames(self._secrets, preface=data.startswith(_PREFACE_LINE))
+            return self._frames(preface=data.startswith(_PREFACE_LINE))
         if PREFACE.startswith(data) or _UNDECIDED.fullmatch(data):
             return None
         is_response = data.startswith(b"HTTP/")
@@ -143,16 +147,24 @@ class _Side:
             # Without its request, the length of a response is not certain: it may answer a HEAD.
             if not is_response or self._conversation.unanswered:
                 return Http1Message(self._conversation, self._secrets)
-        return Scanner(self._secrets, inside_value=False)
+        return self._scanner(inside_value=False)
 
     def _pick_up(self, data: bytes) -> Masker | None:
         """The masker for bytes that follow a gap, or None if they cannot be made safe."""
         if is_whole_frames(data):
-            self.spoke_http2 = True
-            return Http2Frames(self._secrets, preface=False)
+            return self._frames(preface=False)
         if _WHOLE_START_LINE.match(data):
             self._spoke_http1 = True
-            return Scanner(self._secrets, inside_value=False)
-        if self._spoke_http1 and not self.spoke_http2 and not self._conversation.preface_expected:
-            return Scanner(self._secrets, inside_value=True)
+            return self._scanner(inside_value=False)
+        if self._spoke_http1 and self._conversation.is_surely_http1:
+            return self._scanner(inside_value=True)
         return None
+
+    def _frames(self, *, preface: bool) -> Masker:
+        self.spoke_http2 = self._conversation.spoke_http2 = True
+        return Http2Frames(self._secrets, preface=preface)
+
+    def _scanner(self, *, inside_value: bool) -> Masker:
+        # Another binary protocol is full of what looks like a frame.
+        is_http = self._spoke_http1 or self._conversation.spoke_http2
+        return Scanner(self._secrets, inside_value=inside_value, until_frames=is_http)

@@ -1,19 +1,24 @@
 """A key that is planted in sound traffic survives no split and no gap, and nothing else changes.
 
-The input chooses the protocol, the key's places, the bodies and the reads. Both maskers are held to it.
+The input chooses the protocol, the key's places, the bodies, the reads and the gaps.
+Both maskers are held to it.
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 
 import hpack
+import msgspec
 from hyperframe.frame import ContinuationFrame, DataFrame, HeadersFrame
 
 from fuzz.inputs import MARK, Choices, parts
+from fuzz.targets.recording import recorded
 from tests.decode import helpers as wire
 from tests.recorder.helpers import KEY, leaks
 from tracerig.model.evidence import Direction
 from tracerig.model.masking import mask
+from tracerig.recorder import open_trace
 from tracerig.recorder.masking import Secrets
 from tracerig.recorder.masking.stream import StreamMasker
 
@@ -30,18 +35,19 @@ _TARGETS = (b"/v1?key=%s", b"/v1?a=b&access_token=%s&c=d", b"/?sig=%s&")
 
 def seeds() -> Iterator[bytes]:
     body = b"data: 1\r\n\r\nAuthorization: in a body\r\n0\r\n\r\n"
-    return (MARK.join([random.Random(n).randbytes(48), bytes([n, 3, 90]), body]) for n in range(16))
+    for n in range(24):
+        yield MARK.join([random.Random(n).randbytes(48), bytes([n, 30, 90]), bytes([n % 3, n]), body])
 
 
 def run(data: bytes) -> None:
-    shape, reads, body = parts(data, 3)
+    shape, reads, gaps, body = parts(data, 4)
     if leaks(body):
         return
     choices = Choices(shape)
-    preamble = _tunnel(choices) if choices.number() % 4 == 1 else []
+    preamble = _tunnel(choices) if choices.number() % 3 == 1 else []
     sent = preamble + choices.one_of((_http1, _http2))(choices, body)
     starts = [len(side) for side in _sides(preamble)]
-    safe = _masked(sent, reads, lose=None, spared=0)
+    safe = _masked(_steps(sent, reads, lost=b""))
     whole = _sides(sent)
     assert not any(map(leaks, safe.values()))
     assert [len(side) for side in safe.values()] == [len(side) for side in whole]
@@ -49,9 +55,14 @@ def run(data: bytes) -> None:
     assert not any(map(leaks, canonical))
     # The canonical form differs from the stream only in credentials, so no other byte may have changed.
     assert _canonical(list(safe.values()), starts) == canonical
-    # Gaps fall after a tunnel's preamble: without its CONNECT, cleartext HTTP/2 replies are taken for text.
-    gap = Choices(shape[::-1]).number()
-    assert not any(map(leaks, _masked(sent, reads, lose=gap, spared=len(preamble)).values()))
+    steps = list(_steps(sent, reads, lost=gaps[:4]))
+    assert not any(map(leaks, _masked(steps).values()))
+    # The decoder is given the key, so its headers and paths must be masked too.
+    with open_trace(recorded(steps)) as trace:
+        assert not leaks(msgspec.json.encode(list(trace.actions())))
+        for stream, direction in product(trace.streams, (wire.OUT, wire.IN)):
+            rows = (row for row in trace.rows() if (row.stream, row.direction) == (stream, direction))
+            assert not leaks(b"".join(row.data for row in rows))
 
 
 def _canonical(sides: list[bytes], starts: list[int]) -> list[bytes]:
@@ -66,20 +77,25 @@ def _sides(rows: Rows) -> list[bytes]:
     return [b"".join(row for way, row in rows if way == direction) for direction in (wire.OUT, wire.IN)]
 
 
-def _masked(rows: Rows, reads: bytes, lose: int | None, spared: int) -> dict[Direction, bytes]:
-    """Feed the rows in pieces whose sizes `reads` gives. One after `spared` rows may be lost."""
-    masker = StreamMasker(Secrets({}))
-    safe: dict[Direction, bytes] = {"outbound": b"", "inbound": b""}
+def _steps(rows: Rows, reads: bytes, lost: bytes) -> Iterator[tuple[Direction, bytes | wire.Gap]]:
+    """The rows in pieces whose sizes `reads` gives, less those whose numbers are in `lost`."""
     number = 0
-    for index, (direction, row) in enumerate(rows):
+    for direction, row in rows:
         while row:
             size = (reads[number % len(reads)] if reads else 0) or len(row)
             piece, row = row[:size], row[size:]
-            if number == lose and index >= spared:
-                safe[direction] += masker.lose(direction, len(piece))
-            else:
-                safe[direction] += masker.feed(direction, piece)
+            yield direction, wire.Gap(len(piece)) if number < 256 and number in lost else piece
             number += 1
+
+
+def _masked(steps: Iterable[tuple[Direction, bytes | wire.Gap]]) -> dict[Direction, bytes]:
+    masker = StreamMasker(Secrets({}))
+    safe: dict[Direction, bytes] = {"outbound": b"", "inbound": b""}
+    for direction, step in steps:
+        if isinstance(step, bytes):
+            safe[direction] += masker.feed(direction, step)
+        else:
+            safe[direction] += masker.lose(direction, step.size or 1)
     return {direction: side + masker.flush(direction) for direction, side in safe.items()}
 
 

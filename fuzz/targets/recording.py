@@ -1,17 +1,18 @@
 """Whatever the traffic, it is stored without a fault, and the trace can be shown, viewed and exported."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
-from fuzz.inputs import as_script, from_script, scratch
+from fuzz.inputs import Script, as_script, from_script, scratch
 from fuzz.targets import replies
 from fuzz.traffic import connections
 from tests.recorder.helpers import ROOT, ScriptedEngine
+from tracerig.model.evidence import Evidence
 from tracerig.recorder import open_trace
 from tracerig.recorder.capture.events import Data, Lost
-from tracerig.recorder.export import otlp
-from tracerig.recorder.export.evidence import as_evidence
+from tracerig.recorder.export import evidence, otlp
 from tracerig.recorder.export.outline import outline
 from tracerig.recorder.view import render
 
@@ -24,9 +25,21 @@ def seeds() -> Iterator[bytes]:
 
 
 def run(data: bytes) -> None:
+    script = as_script(data)
+    with open_trace(recorded(script)) as trace:
+        assert not [each for each in trace.diagnostics if each.code == "recorder-fault"]
+        stored = sum(len(row.data) for row in trace.rows())
+        assert stored == sum(len(step) for _, step in script if isinstance(step, bytes))
+        list(outline(trace, full=True))
+        list(render(trace))
+        msgspec.json.decode(b"".join(otlp.as_json(trace, content=True)))
+        msgspec.json.decode(b"".join(evidence.as_json(trace, content=True)), type=Evidence)
+
+
+def recorded(script: Script) -> Path:
+    """The trace of one connection."""
     path = scratch() / "trace.db"
     path.unlink(missing_ok=True)
-    script = as_script(data)
     with ScriptedEngine(path) as engine:
         stream = engine.open()
         for direction, step in script:
@@ -35,11 +48,4 @@ def run(data: bytes) -> None:
             else:
                 engine.emit(Lost, ROOT, stream, direction, step.size or 1)
     assert engine.writer.failure is None
-    with open_trace(path) as trace:
-        assert not [each for each in trace.diagnostics if each.code == "recorder-fault"]
-        stored = sum(len(row.data) for row in trace.rows())
-        assert stored == sum(len(step) for _, step in script if isinstance(step, bytes))
-        list(outline(trace, full=True))
-        list(render(trace))
-        msgspec.json.decode(b"".join(otlp.as_json(trace, content=True)))
-        msgspec.json.encode(as_evidence(trace, content=True))
+    return path

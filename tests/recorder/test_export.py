@@ -3,6 +3,7 @@ import os
 import re
 import stat
 import threading
+import tracemalloc
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import msgspec
@@ -86,6 +87,25 @@ def test_otlp_is_valid_and_parented_as_the_actions_are(trace, capsys):
         assert re.fullmatch("[0-9a-f]{32} [0-9a-f]{16}", f"{span['traceId']} {span['spanId']}")
         assert int(span["startTimeUnixNano"]) <= int(span["endTimeUnixNano"])
     json_format.Parse(text, service.ExportTraceServiceRequest())  # refuses unknown fields and wrong types
+
+
+def test_evidence_has_every_member_of_its_type(trace, capsys):
+    assert tuple(json.loads(export(capsys, trace, "--format", "evidence"))) == Evidence.__struct_fields__
+
+
+@pytest.mark.parametrize("format", ["otlp", "evidence"])
+def test_an_export_does_not_hold_the_trace_in_memory(path, tmp_path, format):
+    with ScriptedEngine(path) as engine:
+        for _ in range(100):
+            engine.call(prompt="x" * 100_000)
+    arguments = ["export", str(path), "--format", format, "--content", "-o", str(tmp_path / "out")]
+    assert main(arguments) == 0  # and all is imported
+    tracemalloc.start()
+    try:
+        main(arguments)
+        assert tracemalloc.get_traced_memory()[1] < (tmp_path / "out").stat().st_size / 4
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_call_follows_the_genai_conventions(trace, capsys):

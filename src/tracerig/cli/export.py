@@ -9,12 +9,9 @@ import os
 import sys
 from pathlib import Path
 
-import msgspec
-
 from tracerig.errors import InputError
 from tracerig.recorder import Trace, open_trace
-from tracerig.recorder.export import otlp
-from tracerig.recorder.export.evidence import as_evidence
+from tracerig.recorder.export import evidence, otlp
 from tracerig.recorder.export.files import write_json
 
 _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
@@ -37,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     configured = args.output is None and any(map(os.environ.get, _ENDPOINT_VARIABLES))
     with open_trace(args.file) as trace:
         if args.format == "evidence":
-            write_json(args.output, [msgspec.json.encode(as_evidence(trace, content=args.content)), b"\n"])
+            write_json(args.output, evidence.as_json(trace, content=args.content))
         elif args.endpoint is not None or configured:
             _send(trace, args.endpoint, args.content)
         else:

@@ -1,44 +1,52 @@
 """A trace in the published evidence format."""
 
+from collections.abc import Iterator
+
+import msgspec
+
 from tracerig.model import evidence
 from tracerig.recorder.export import otlp
+from tracerig.recorder.export.pieces import json_array
 from tracerig.recorder.store.reader import Trace
-from tracerig.recorder.store.records import Action, Exec, HttpMessage, LlmRequest, LlmResponse
+from tracerig.recorder.store.records import Action, Exec, HttpMessage, Link, LlmRequest, LlmResponse, Row
 
 
-def as_evidence(trace: Trace, *, content: bool) -> evidence.Evidence:
-    """`content` is about the OTLP inside it. The rows and actions always have all that was said."""
-    actions, roots = [], []
-    for action in trace.actions():
-        actions.append(_action(action))
-        if action.parent is None:
-            roots.append(str(action.id))
-    rows = (
-        evidence.Row(
-            stream=str(row.stream),
-            direction=row.direction,
-            source=trace.streams[row.stream].source,
-            library=trace.streams[row.stream].library,
-            data=row.data,
-            symbol=row.symbol,
-            pid=row.pid,
-            complete=not row.lost,
-        )
-        for row in trace.rows()
+def as_json(trace: Trace, *, content: bool) -> Iterator[bytes]:
+    """One Evidence on one line, in pieces, so that memory does not grow with the trace.
+
+    `content` is about the OTLP inside it. The rows and actions always have all that was said.
+    """
+    head = {"version": 1, "health": trace.health, "diagnostics": [str(each) for each in trace.diagnostics]}
+    members = {
+        b"rows": json_array(_row(trace, row) for row in trace.rows()),
+        b"actions": json_array(map(_action, trace.actions())),
+        b"links": json_array(map(_link, trace.links())),
+        b"roots": json_array(map(str, trace.children(None))),
+        b"otlp": otlp.encoded(trace, content=content),
+    }
+    yield msgspec.json.encode(head).removesuffix(b"}")
+    for name, pieces in members.items():
+        yield b',"%s":' % name
+        yield from pieces
+    yield b"}\n"
+
+
+def _row(trace: Trace, row: Row) -> evidence.Row:
+    stream = trace.streams[row.stream]
+    return evidence.Row(
+        stream=str(row.stream),
+        direction=row.direction,
+        source=stream.source,
+        library=stream.library,
+        data=row.data,
+        symbol=row.symbol,
+        pid=row.pid,
+        complete=not row.lost,
     )
-    return evidence.Evidence(
-        version=1,
-        health=trace.health,
-        diagnostics=tuple(map(str, trace.diagnostics)),
-        rows=tuple(rows),
-        actions=tuple(actions),
-        links=tuple(
-            evidence.Link(parent=str(link.parent), child=str(link.child), role=link.role)
-            for link in trace.links()
-        ),
-        roots=tuple(roots),
-        otlp=otlp.request(trace, list(otlp.spans(trace, content=content))),
-    )
+
+
+def _link(link: Link) -> evidence.Link:
+    return evidence.Link(parent=str(link.parent), child=str(link.child), role=link.role)
 
 
 def _action(action: Action) -> evidence.Action:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from tracerig.recorder.export import genai
+from tracerig.recorder.export.pieces import json_array
 from tracerig.recorder.store.reader import Trace
 from tracerig.recorder.store.records import (
     Action,
@@ -27,11 +28,15 @@ _ERROR = 2
 
 def as_json(trace: Trace, *, content: bool) -> Iterator[bytes]:
     """One ExportTraceServiceRequest on one line, in pieces, so that memory does not grow with the trace."""
+    yield from encoded(trace, content=content)
+    yield b"\n"
+
+
+def encoded(trace: Trace, *, content: bool) -> Iterator[bytes]:
     before, after = msgspec.json.encode(request(trace, [])).rsplit(b"[]", 1)
-    yield before + b"["
-    for number, span in enumerate(spans(trace, content=content)):
-        yield (b"," if number else b"") + msgspec.json.encode(span)
-    yield b"]" + after + b"\n"
+    yield before
+    yield from json_array(spans(trace, content=content))
+    yield after
 
 
 def request(trace: Trace, spans: list[Json]) -> Json:

@@ -1,6 +1,5 @@
 """A trace as lines for a person. They hold captured text as it is: a terminal needs `harmless`."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from tracerig.recorder.store.reader import Trace
@@ -22,10 +21,7 @@ def outline(trace: Trace, *, full: bool) -> Iterator[str]:
     for diagnostic in trace.diagnostics:
         yield f"{'!' if diagnostic.degrades else '-'} {diagnostic}"
     yield ""
-    children: defaultdict[int | None, list[int]] = defaultdict(list)
-    for action in trace.actions():
-        children[action.parent].append(action.id)
-    pending = [(id, 0) for id in reversed(children[None])]
+    pending = [(id, 0) for id in reversed(trace.children(None))]
     while pending:
         id, depth = pending.pop()
         action = trace.action(id)
@@ -34,7 +30,7 @@ def outline(trace: Trace, *, full: bool) -> Iterator[str]:
         yield f"{_seconds(action.start_ns - run.start_ns):>10}  {indent}{action.kind}  {first}"
         yield from (f"{'':10}  {indent}{_INDENT}{line}" for line in rest)
         if not isinstance(action.detail, LlmCall):  # its lines already tell of its request and response
-            pending += ((child, depth + 1) for child in reversed(children[id]))
+            pending += ((child, depth + 1) for child in reversed(trace.children(id)))
 
 
 def _lines(trace: Trace, action: Action, width: int | None) -> Iterator[str]:

@@ -131,6 +131,11 @@ class Trace:
         ids = "SELECT id FROM actions WHERE ? IS NULL OR kind = ? ORDER BY start_ns, id"
         return (self.action(id) for (id,) in self._query(ids, kind, kind))
 
+    def children(self, parent: int | None) -> list[int]:
+        """The ids of the actions under one, in the order in which they began. None gives the roots."""
+        ids = "SELECT id FROM actions WHERE parent IS ? ORDER BY start_ns, id"
+        return [id for (id,) in self._query(ids, parent)]
+
     def action(self, id: int) -> Action:
         record = next(self._query(f"{_ACTIONS} WHERE id = ?", id), None)
         if record is None:

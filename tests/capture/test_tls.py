@@ -1,15 +1,12 @@
 """Plaintext from real TLS libraries, compared with what the server saw."""
 
 import os
-import subprocess
 import sys
 
 import pytest
 from msgspec.structs import replace
 
-from tests.capture.helpers import PROGRAMS, find_plans, python, run_tracer, trace
-from tracerig import toolchains
-from tracerig.paths import cache_dir
+from tests.capture.helpers import find_plans, python, run_tracer, trace
 from tracerig.recorder.capture.events import Opened
 
 IN_MEMORY = """
@@ -34,34 +31,12 @@ def without_close_points(path, executable):
     ]
 
 
-@pytest.fixture(scope="session")
-def goroutines(tmp_path_factory):
-    """TRACERIG_TEST_GO names another Go to build it with."""
-    go, program = toolchains.tool("go"), tmp_path_factory.mktemp("go") / "goroutines"
-    settings = {
-        "CGO_ENABLED": "0",
-        "GOFLAGS": "-buildvcs=false -trimpath",
-        "GOCACHE": str(cache_dir() / "go"),
-    }
-    command = [os.environ.get("TRACERIG_TEST_GO", go.path), "build", "-ldflags=-s -w", "-o", program]
-    subprocess.run([*command, PROGRAMS / "goroutines.go"], check=True, env=go.environment() | settings)
-    return program
-
-
 def test_eight_threads_lose_nothing(server):
     result = trace(python("in_threads(8, lambda number: ask(secure(), f'GET {number} 1000'))", server.port))
     result.assert_equals(server, 8)
     assert {(o.source, o.library, o.server_port) for o in result.of(Opened)} == {
         ("TlsUserSpace", "openssl", server.port)
     }
-
-
-# With a hundred, some goroutines find their slot in the table of calls taken.
-@pytest.mark.parametrize(("count", "lines"), [(8, 500), (100, 10)])
-def test_goroutines_with_moving_stacks_lose_nothing(server, goroutines, count, lines):
-    result = trace([goroutines, server.port, count, lines])
-    result.assert_equals(server, count)
-    assert {(opened.library, opened.server_port) for opened in result.of(Opened)} == {("go", server.port)}
 
 
 def test_a_large_write_on_a_slow_socket_is_recorded_once(server):

@@ -129,11 +129,11 @@ class _Patch:
         for address, code in self._writes.items():
             _write(address, code)
 
-    def _copy(self, instructions: list[Instruction]) -> int:
-        """An address at which the function runs as if it had not been patched."""
+    def _copy(self, instructions: list[Instruction], then: int | None = None) -> int:
+        """An address at which the function runs as if it had not been patched, or these and `then` that."""
         start = self._stub.here
         self._stub.code += displace.moved(instructions, start)
-        self._stub.jump(instructions[-1].next_ip)
+        self._stub.jump(then or instructions[-1].next_ip)
         return start
 
     def _site(self, kind: int, address: int, **fields: int) -> None:
@@ -171,14 +171,18 @@ class _Patch:
             fields |= {"ring_pointer": pointer, "copy_start": start, "copy_end": end}
         self._site(lib.SITE_READ_RETURN, self._stub.stop_and_return(), **fields)
 
+    def _reporter(self) -> int:
+        """A function (connection, address, length) that reports those bytes as read, and returns length."""
+        in_place = self._stub.here
+        self._stub.return_length()
+        entry = self._stub.here
+        self._read(in_place, count=lib.COUNT_SSIZE)
+        return entry
+
     def _candidate(self, original: int) -> int:
         """Returns its entry: a short jump, whose one byte chooses a stop, no stop, or a shortcut."""
         stub, table = self._stub, self._counter + _SHORTCUTS
-        in_place = stub.here
-        stub.return_length()
-        report = stub.here
-        self._read(in_place, count=lib.COUNT_SSIZE)
-
+        report = self._reporter()
         entry = stub.here
         stub.switch()
         watched = stub.here
@@ -204,19 +208,34 @@ class _Patch:
             raise CannotPatch("its plan lacks the body or the returns")
         body = address + point.body - point.offset
         kind = _GO_KINDS[point.direction]
-        table = 0 if kind == lib.SITE_GO_WRITE else self._counter + _GO_TABLE
         rest = read_stopped(body, address + point.size - body)
+        returns = [address + offset - point.offset for offset in point.returns]
         if kind == lib.SITE_GO_READ and (covered := displace.under_jump(rest, body)):
-            original = self._copy(covered)
-            self._jump(body, self._stub.here)
-            self._stub.note_go_call(table, original)
-            self._stub.code += _BREAKPOINT
-            self._site(kind, self._stub.here, resume=original)
-        else:
-            self._go_breakpoint(kind, body, table)
-        for offset in () if kind == lib.SITE_GO_CLOSE else point.returns:
-            self._go_breakpoint(lib.SITE_GO_RETURN, address + offset - point.offset, table)
+            self._go_read(covered, rest, returns)
+            return
+        self._go_breakpoint(kind, body)
+        for end in () if kind == lib.SITE_GO_CLOSE else returns:
+            self._go_breakpoint(lib.SITE_GO_RETURN, end)
 
-    def _go_breakpoint(self, kind: int, address: int, table: int) -> None:
+    def _go_read(self, covered: list[Instruction], body: bytes, returns: list[int]) -> None:
+        stub, start, table = self._stub, covered[0].ip, self._counter + _GO_TABLE
+        original = self._copy(covered)
+        self._jump(start, stub.here)
+        stub.note_go_call(table, original)
+        self._site(lib.SITE_GO_READ, stub.breakpoint(), resume=original, table=table)
+
+        report = self._reporter()
+        ending = stub.here
+        stub.end_go_read(table, report)
+        seen = stub.breakpoint()
+        self._site(lib.SITE_GO_RETURN, seen, resume=seen, table=table)
+        stub.add("c3")  # ret
+        for end in returns:
+            if epilogue := displace.before_return(body, start, end):
+                self._jump(epilogue[0].ip, self._copy(epilogue, then=ending))
+            else:
+                self._go_breakpoint(lib.SITE_GO_RETURN, end)
+
+    def _go_breakpoint(self, kind: int, address: int) -> None:
         instructions = displace.under_breakpoint(read_stopped(address, _LONGEST_INSTRUCTION), address)
-        self._breakpoint(kind, address, self._copy(instructions), table=table)
+        self._breakpoint(kind, address, self._copy(instructions), table=self._counter + _GO_TABLE)

@@ -32,6 +32,17 @@ def under_jump(function: bytes, address: int) -> list[Instruction] | None:
     return covered
 
 
+def before_return(function: bytes, address: int, end: int) -> list[Instruction] | None:
+    """What runs straight into the RET at `end`, enough for a jump; None if a branch leads into it."""
+    instructions = list(Decoder(64, function, ip=address))
+    covered = [each for each in instructions if each.ip < end < each.next_ip + JUMP_SIZE - 1]
+    if not covered or end + 1 - covered[0].ip < JUMP_SIZE or covered[-1].next_ip != end:
+        return None
+    if any(covered[0].ip < each.near_branch_target <= end for each in instructions):
+        return None
+    return covered if all(each.flow_control == FlowControl.NEXT for each in covered) else None
+
+
 def moved(instructions: list[Instruction], address: int) -> bytes:
     """The same instructions, encoded to run at `address`."""
     encoder = BlockEncoder(64)

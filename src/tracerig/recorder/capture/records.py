@@ -36,6 +36,7 @@ class Translator:
             lib.RECORD_INBOUND: streams.inbound,
             lib.RECORD_LOST_OUTBOUND: lambda record: streams.lost(record, "outbound"),
             lib.RECORD_LOST_INBOUND: lambda record: streams.lost(record, "inbound"),
+            lib.RECORD_READ_FAILED: streams.read_failed,
             lib.RECORD_CLOSED: streams.closed,
         }
 

@@ -17,6 +17,8 @@ _SYSCALLS = {
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
 # Past this, replies stop waiting for a write that is still in flight.
 _HOLD_BYTES = 1 << 20
+# A read this long after Close is of another connection at that address.
+_LINGER_NS = 10**9
 
 
 class Record(Struct, gc=False):
@@ -47,6 +49,11 @@ class _Stream:
         self.writes: dict[int, Record] = {}
         self.held: list[Record] = []
         self.held_bytes = 0
+        # Go's Read hands out what it has buffered even after Close. So while a client's last read
+        # has not failed, its stream lingers: Close is only noted, with its time.
+        self.may_linger = False
+        self.drained = False
+        self.closed_ns = 0
 
 
 class Streams:
@@ -88,8 +95,10 @@ class Streams:
     def outbound(self, record: Record) -> None:
         if not (stream := self._stream(record)):
             return
-        if stream.session and stream.session.sent and record.data.startswith(_HTTP2_PREFACE):
+        begins_again = stream.session and stream.session.sent and record.data.startswith(_HTTP2_PREFACE)
+        if stream.closed_ns or begins_again:
             stream = self._renew(stream, record)
+        stream.may_linger |= stream.library == "go" and not stream.number
         if stream.session:
             self._pairing.plaintext_sent(stream.session, record.thread, len(record.data))
         # Dated by its start, so that it is older than any reply that was held for it.
@@ -97,8 +106,16 @@ class Streams:
         self._data(stream, record, "outbound")
 
     def inbound(self, record: Record) -> None:
-        if not (stream := self._stream(record)):
+        stream = self._find(record)
+        if not (stream and stream.closed_ns):
+            stream = self._stream(record)
+        elif record.time_ns - stream.closed_ns < _LINGER_NS:
+            stream.closed_ns = max(stream.closed_ns, record.time_ns)
+        else:
+            stream = self._renew(stream, record)
+        if not stream:
             return
+        stream.drained = False
         if not stream.writes and not stream.held:
             self._data(stream, record, "inbound")
             return
@@ -113,12 +130,21 @@ class Streams:
                 self._release(stream)
             self._lose(stream, record, direction, record.value, record.data.decode())
 
+    def read_failed(self, record: Record) -> None:
+        if stream := self._find(record):
+            stream.drained = True
+            if stream.closed_ns:
+                self.closed(record)
+
     def closed(self, record: Record) -> None:
-        if record.tag >= 0:
-            self._close(self._objects.get(record.pid, {}).pop(record.subject, None), record.time_ns)
-            return
-        self._close(self._sockets.pop(record.subject, None), record.time_ns)
-        self._pairing.socket_closed(record.subject)
+        stream = self._find(record)
+        if record.tag < 0:
+            self._close(self._sockets.pop(record.subject, None), record.time_ns)
+            self._pairing.socket_closed(record.subject)
+        elif stream and stream.may_linger and not stream.drained:
+            stream.closed_ns = stream.closed_ns or record.time_ns
+        elif stream:
+            self._close(self._objects[record.pid].pop(record.subject), record.time_ns)
 
     def image_gone(self, pid: int, time_ns: int) -> None:
         """A process has exited or called exec, and its TLS objects are no more."""
@@ -210,7 +236,7 @@ class Streams:
                     )
         self._release(stream)
         if stream.number:
-            self._publish(Closed(time_ns, stream.number))
+            self._publish(Closed(stream.closed_ns or time_ns, stream.number))
 
     def _report_silent(self, time_ns: int) -> None:
         for socket in self._pairing.take_silent():

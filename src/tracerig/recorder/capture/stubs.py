@@ -5,8 +5,12 @@ no signal, so it cannot disturb a program that blocks, ignores or handles SIGTRA
 here are `Saved` and `Frame` in native/sites.c.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from tracerig.recorder.capture._native import lib
 
+_JB, _JAE, _JE, _JNE, _JG = "0f 82", "0f 83", "0f 84", "0f 85", "0f 8f"
 _SYS_GETPID, _SYS_GETTID, _SYS_CLOCK_GETTIME = 39, 186, 228
 # A function gets this many stack arguments passed on, in case it is not the one that it was taken for.
 _STACK_ARGUMENTS = 8
@@ -44,6 +48,14 @@ class Stub:
         self.add(opcodes)
         self.code += _int32(target - self.here - 4)
 
+    @contextmanager
+    def _skipped_by(self, jump: str) -> Iterator[None]:
+        """A conditional jump over what the block adds."""
+        self.add(jump, bytes(4))
+        after = len(self.code)
+        yield
+        self.code[after - 4 : after] = _int32(len(self.code) - after)
+
     def _move_stack(self, distance: int) -> None:
         self.add("48 8d a4 24", _int32(distance))  # lea rsp, [rsp+distance], which keeps the flags
 
@@ -53,6 +65,11 @@ class Stub:
 
     def jump(self, target: int) -> None:
         self._relative("e9", target)
+
+    def breakpoint(self) -> int:
+        """Returns the address that the tracer sees, where the thread also goes on."""
+        self.add("cc")  # int3
+        return self.here
 
     def stop(self) -> int:
         """Stop for the tracer with every register and flag kept. Returns the address that it sees."""
@@ -76,36 +93,33 @@ class Stub:
         """If the table (`Slot` in native/shortcuts.c) expects this call, make it, pass any plaintext in
         its result to `report(connection, address, length)`, and return. The ABI frees what this uses."""
         self.add("48 85 c9")  # test rcx, rcx: 0 is a new key's first call, whatever the table says
-        self._relative("0f 84", otherwise)  # jz
+        self._relative(_JE, otherwise)
         self.add("44 69 d6", _int32(lib.SLOT_HASH))  # imul r10d, esi, HASH
         self.add("41 c1 ea 18  41 c1 e2 04")  # shr r10d, 24; shl r10d, 4
         self._relative("4c 8d 1d", table)  # lea r11, [table]
         self.add("4d 01 da  48 89 c8")  # add r10, r11; mov rax, rcx
         self.add("48 c1 e0", bytes([lib.KEY_BITS]))  # shl rax, KEY_BITS
         self.add("48 09 f0  49 39 02")  # or rax, rsi; cmp [r10], rax
-        self._relative("0f 85", otherwise)  # jne
+        self._relative(_JNE, otherwise)
         self.add("4d 8b 5a 08  49 39 02")  # mov r11, [r10+8]; cmp [r10], rax
-        self._relative("0f 85", otherwise)  # jne
+        self._relative(_JNE, otherwise)
 
         self.add("41 52  50  41 53  57  57")  # push r10, rax, r11, rdi; and rdi again, to align the stack
         self._relative("e8", function)  # call
         self.add("5f  5f  41 5b  41 59  41 5a  50")  # pop rdi, rdi, r11, r9, r10; push rax
-        self.add("44 38 1f  75 00")  # cmp [rdi], r11b; jne to the end
-        failed = len(self.code)
-        self.add(
-            "4c 89 c8  48 b9", (1 << lib.KEY_BITS).to_bytes(8, "little")
-        )  # mov rax, r9; mov rcx, one call
-        self.add("48 01 c1  f0 49 0f b1 0a")  # add rcx, rax; lock cmpxchg [r10], rcx
-        next_field = "49 c1 eb 08  "  # shr r11, 8
-        self.add(next_field + "41 0f b6 c3")  # movzx eax, r11b
-        self.add(next_field + "44 38 1c 07  75 00")  # cmp [rdi+rax], r11b; jne to the end
-        no_plaintext = len(self.code)
-        self.add(next_field + "41 0f b6 c3")  # movzx eax, r11b
-        self.add("48 8b 34 07  48 8b 54 07 08")  # mov rsi, [rdi+rax]; mov rdx, [rdi+rax+8]
-        self.add(next_field + "44 89 df")  # mov edi, r11d
-        self._relative("e8", report)  # call
-        for after in (failed, no_plaintext):
-            self.code[after - 1] = len(self.code) - after
+        self.add("44 38 1f")  # cmp [rdi], r11b
+        with self._skipped_by(_JNE):
+            one_call = (1 << lib.KEY_BITS).to_bytes(8, "little")
+            self.add("4c 89 c8  48 b9", one_call)  # mov rax, r9; mov rcx, one_call
+            self.add("48 01 c1  f0 49 0f b1 0a")  # add rcx, rax; lock cmpxchg [r10], rcx
+            next_field = "49 c1 eb 08  "  # shr r11, 8
+            self.add(next_field + "41 0f b6 c3")  # movzx eax, r11b
+            self.add(next_field + "44 38 1c 07")  # cmp [rdi+rax], r11b
+            with self._skipped_by(_JNE):
+                self.add(next_field + "41 0f b6 c3")  # movzx eax, r11b
+                self.add("48 8b 34 07  48 8b 54 07 08")  # mov rsi, [rdi+rax]; mov rdx, [rdi+rax+8]
+                self.add(next_field + "44 89 df")  # mov edi, r11d
+                self._relative("e8", report)  # call
         self.add("58  c3")  # pop rax; ret
 
     def return_length(self) -> None:
@@ -127,8 +141,9 @@ class Stub:
         self._relative("e8", function)  # call
         self._move_stack(8 * _STACK_ARGUMENTS)
         if only_if_positive:
-            self.add("85 c0  7f 09")  # test eax, eax; jg over the return
-            self._return()
+            self.add("85 c0")  # test eax, eax
+            with self._skipped_by(_JG):
+                self._return()
         self._move_stack(8)
         self._relative("f0 48 ff 05", counter)  # lock inc qword [counter]
         self._relative("ff 35", counter)  # push [counter]
@@ -195,19 +210,42 @@ class Stub:
     def note_go_call(self, table: int, function: int) -> None:
         """Fill the goroutine's slot (`Entry` in native/golang.c) and go on to the function, or fall
         through if the slot is taken. Go's ABI leaves r12, r13 and the flags free here."""
+        self._find_go_slot(table)
+        self.add("49 89 c5  31 c0")  # mov r13, rax; xor eax, eax
+        self.add("f0 4d 0f b1 34 24  4c 89 e8")  # lock cmpxchg [r12], r14; mov rax, r13
+        with self._skipped_by(_JNE):
+            self.add("49 89 64 24 08")  # mov [r12+8], rsp
+            self.add("4d 8b 2e  4d 89 6c 24 10")  # mov r13, [r14]; mov [r12+16], r13
+            self.add("4d 8b 6e 08  4d 89 6c 24 18")  # mov r13, [r14+8]; mov [r12+24], r13
+            self.add("49 89 5c 24 20  49 89 44 24 28")  # mov [r12+32], rbx; mov [r12+40], rax
+            self.jump(function)
+
+    def end_go_read(self, table: int, report: int) -> None:
+        """In place of Read's RET. A call that has its slot and no error passes its bytes to
+        `report(connection, address, length)` and returns; any other falls through.
+
+        Go keeps 800 bytes free below every frame, which is enough, and handles signals on another stack.
+        """
+        self._find_go_slot(table)
+        self.add("4c 89 f2  49 33 14 24  48 09 da")  # mov rdx, r14; xor rdx, [r12]; or rdx, rbx
+        with self._skipped_by(_JNE):
+            self.add("4d 8b 6e 08  4d 2b 6c 24 18")  # r13 = [r14+8] - [r12+24]: how far the stack has moved
+            self.add("49 8b 74 24 08  4c 01 ee  48 39 e6")  # mov rsi, [r12+8]; add rsi, r13; cmp rsi, rsp
+            with self._skipped_by(_JNE):
+                self.add("49 8b 74 24 20  49 3b 74 24 10")  # mov rsi, [r12+32]; cmp rsi, [r12+16]
+                with self._skipped_by(_JB):
+                    self.add("49 3b 74 24 18")  # cmp rsi, [r12+24]
+                    with self._skipped_by(_JAE):
+                        self.add("4c 01 ee")  # add rsi, r13: a buffer on the stack has moved with it
+                self.add("49 8b 7c 24 28  49 89 14 24")  # mov rdi, [r12+40]; mov [r12], rdx, which is 0
+                self.add("48 89 c2")  # mov rdx, rax
+                self.jump(report)
+
+    def _find_go_slot(self, table: int) -> None:
         self.add("45 69 e6", _int32(lib.SLOT_HASH))  # imul r12d, r14d, HASH
         self.add("41 c1 ec 18  41 c1 e4 06")  # shr r12d, 24; shl r12d, 6
         self._relative("4c 8d 2d", table)  # lea r13, [table]
-        self.add("4d 01 ec  49 89 c5  31 c0")  # add r12, r13; mov r13, rax; xor eax, eax
-        self.add("f0 4d 0f b1 34 24  4c 89 e8")  # lock cmpxchg [r12], r14; mov rax, r13
-        self.add("75 00")  # jne past the jump
-        start = len(self.code)
-        self.add("49 89 64 24 08")  # mov [r12+8], rsp
-        self.add("4d 8b 2e  4d 89 6c 24 10")  # mov r13, [r14]; mov [r12+16], r13
-        self.add("4d 8b 6e 08  4d 89 6c 24 18")  # mov r13, [r14+8]; mov [r12+24], r13
-        self.add("49 89 5c 24 20  49 89 44 24 28")  # mov [r12+32], rbx; mov [r12+40], rax
-        self.jump(function)
-        self.code[start - 1] = len(self.code) - start
+        self.add("4d 01 ec")  # add r12, r13
 
     def _return(self) -> None:
         self._move_stack(_FRAME_BYTES)

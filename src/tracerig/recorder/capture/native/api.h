@@ -15,6 +15,7 @@ typedef enum {
     RECORD_INBOUND,
     RECORD_LOST_OUTBOUND, /* value: how many bytes; data: why */
     RECORD_LOST_INBOUND,
+    RECORD_READ_FAILED, /* Go only: so the connection has nothing left in its buffer */
     RECORD_CLOSED,
     RECORD_NOTICE /* value: whether it degrades the trace; data: a code, a space and a reason */
 } RecordKind;
@@ -53,7 +54,7 @@ typedef struct {
     uint64_t address; /* the instruction pointer at the stop */
     uint64_t resume;  /* where to go on after an int3; 0 in a stub */
     uint64_t wrapped; /* a candidate goes on there instead when its return is wanted too */
-    uint64_t table;   /* where Go's Read notes its arguments, or a candidate's shortcuts are; or 0 */
+    uint64_t table;   /* where Go's Read notes its arguments, or a candidate's shortcuts are */
     /* A read: where its stub looks for a ring, at the start of a page, and the code that copies into it.
      * The end of that code leads to the stop. All are 0 if it always stops. */
     uint64_t ring_pointer, copy_start, copy_end;

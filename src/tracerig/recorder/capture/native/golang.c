@@ -1,6 +1,6 @@
 /* crypto/tls in Go's register ABI: the receiver in rax, a slice in rbx and rcx, the goroutine in r14.
- * Go's runtime walks its stacks, so no call is wrapped: there is a breakpoint on each RET instead.
- * Read notes its arguments in a table in the child, and stops at its entry only if its slot is taken. */
+ * Go's runtime walks its stacks, so no call is wrapped: each RET is patched instead. Read notes its
+ * arguments in a table in the child, and reports its own bytes. It stops if it fails or has no slot. */
 #include "engine.h"
 
 /* The start of the runtime's `g`. */
@@ -8,7 +8,7 @@ typedef struct {
     uint64_t low, high;
 } Stack;
 
-/* A slot of that table, as stubs.py fills it: the goroutine claims it, and the connection comes last. */
+/* A slot of that table, as stubs.py fills it. A goroutine claims it by writing itself there. */
 typedef struct {
     uint64_t goroutine, rsp;
     Stack stack;
@@ -43,7 +43,19 @@ static Record call_record(const Task *task, const Site *site, const GoCall *call
                     .object = call->connection};
 }
 
+/* Gives back the goroutine's slot, if its call at that depth has it. */
+static bool release(Task *task, const Site *site, uint64_t goroutine, uint64_t depth, Entry *entry) {
+    uint64_t slot = site->table + sizeof(Entry) * slot_index(goroutine);
+    if (!FETCH(task, slot, entry) || entry->goroutine != goroutine || entry->stack.high - entry->rsp != depth)
+        return false;
+    uint64_t nobody = 0;
+    memory_write(task, slot, &nobody, sizeof nobody);
+    return true;
+}
+
 static void on_call(Task *task, const Site *site, const Regs *regs, Stack stack) {
+    /* One left by a call that ended in a panic would pass for this call's. */
+    release(task, site, regs->r14, stack.high - regs->rsp, &(Entry){0});
     Entry entry = {.goroutine = regs->r14,
                    .rsp = regs->rsp,
                    .stack = stack,
@@ -55,7 +67,7 @@ static void on_call(Task *task, const Site *site, const Regs *regs, Stack stack)
                        1);
 }
 
-/* Another goroutine may be about to return the connection's last bytes. The last call out closes it. */
+/* Another goroutine may be in the middle of a write. The last call out closes the connection. */
 static void close_when_idle(Task *task, const Site *site, uint64_t connection) {
     EACH(GoCall, call, task->process->go_calls) {
         if (call->connection != connection) continue;
@@ -65,26 +77,12 @@ static void close_when_idle(Task *task, const Site *site, uint64_t connection) {
     emit(call_record(task, site, &(GoCall){.connection = connection}, RECORD_CLOSED), NULL, 0);
 }
 
-static void on_close(Task *task, const Site *site, uint64_t connection) {
-    static Entry table[SLOTS];
-    if (FETCH(task, site->table, &table))
-        for (const Entry *entry = table; entry < table + SLOTS; entry++)
-            if (entry->connection == connection) remember(task->process, entry, false);
-    close_when_idle(task, site, connection);
-}
-
 /* The returning call, whether it stopped at its entry or used the table. Its slot is given back. */
 static GoCall *returning(Task *task, const Site *site, uint64_t goroutine, uint64_t depth) {
     GoCall *call = find(task->process, goroutine, depth);
-    uint64_t slot = site->table + sizeof(Entry) * slot_index(goroutine);
     Entry entry;
-    if (!site->table || !FETCH(task, slot, &entry)) return call;
-    if (entry.goroutine != goroutine || entry.stack.high - entry.rsp != depth) return call;
-    /* The claim goes last: another goroutine may take the slot the moment that it is gone. */
-    uint64_t zero = 0;
-    memory_write(task, slot + offsetof(Entry, connection), &zero, sizeof zero);
-    memory_write(task, slot, &zero, sizeof zero);
-    return call ? call : remember(task->process, &entry, false);
+    bool noted = release(task, site, goroutine, depth, &entry);
+    return noted && !call ? remember(task->process, &entry, false) : call;
 }
 
 static void on_return(Task *task, const Site *site, const Regs *regs, Stack stack) {
@@ -96,12 +94,13 @@ static void on_return(Task *task, const Site *site, const Regs *regs, Stack stac
     Record record = call_record(task, site, &call, call.writes ? RECORD_OUTBOUND : RECORD_INBOUND);
     if ((int64_t)span.size > 0) memory_emit(task, record, &span, 1, span.size);
     if (call.writes) emit(call_record(task, site, &call, RECORD_WRITE_END), NULL, 0);
+    else if (regs->rbx) emit(call_record(task, site, &call, RECORD_READ_FAILED), NULL, 0);
     if (call.closes) close_when_idle(task, site, call.connection);
 }
 
 void go_stop(Task *task, const Site *site, const Regs *regs) {
     Stack stack;
-    if (site->kind == SITE_GO_CLOSE) on_close(task, site, regs->rax);
+    if (site->kind == SITE_GO_CLOSE) close_when_idle(task, site, regs->rax);
     else if (!FETCH(task, regs->r14, &stack)) memory_failed(task);
     else if (site->kind == SITE_GO_RETURN) on_return(task, site, regs, stack);
     else on_call(task, site, regs, stack);

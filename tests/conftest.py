@@ -23,6 +23,10 @@ def corpus():
     folder = os.environ.get("TRACERIG_CORPUS")
     if not folder:
         pytest.skip("set TRACERIG_CORPUS to the folder of recorded exchanges")
+    if not Path(folder).is_dir():
+        pytest.fail(
+            f"TRACERIG_CORPUS is {folder}, which is not a folder. Correct it, or unset it.", pytrace=False
+        )
     return Path(folder)
 
 

@@ -9,13 +9,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bench.figure import Figure, ratio
-from bench.rig import OURS, PROXY, TRACERIG, UNTRACED, Rig, client_case, seconds_of
+from bench.rig import OURS, PROXY, TRACERIG, UNTRACED, Rig, Sample, client_case, seconds_of
+from tracerig.errors import TracerigError
+from tracerig.model.ledger import read_ledger
 from tracerig.model.script import Script
 from tracerig.process import Network
 from tracerig.suite import find_cases
 from tracerig.tracers import Stage, load_tracer
 
-BURST = client_case("burst", Script(deltas=10_000, http="1.1"))
+_EVENTS = 10_000
+BURST = client_case("burst", Script(deltas=_EVENTS, http="1.1"))
 
 
 def claude(rig: Rig) -> Iterator[Figure]:
@@ -66,16 +69,24 @@ def burst(rig: Rig) -> Iterator[Figure]:
 
 def runtimes(rig: Rig) -> Iterator[Figure]:
     """The burst again, in clients whose reads the engine takes in other ways."""
-    for case in find_cases(["node-fetch", "go-net-http", "rustls-reqwest"]):
-        first = case.runs[0]
-        run = replace(first, probe=None, provider=replace(first.provider, deltas=10_000))
-        samples = rig.compare(replace(case, runs=(run,)), lambda sample: sample.seconds)
+    for name, streaming in (("node-fetch", None), ("go-net-http", "library-h1"), ("rustls-reqwest", "h1")):
+        (case,) = find_cases([name])
+        run = next(run for run in case.runs if streaming in (None, run.name))
+        run = replace(run, probe=None, provider=replace(run.provider, deltas=_EVENTS))
+        samples = rig.compare(replace(case, runs=(run,)), _seconds_of_burst)
         yield Figure(
             work=f"a burst of 10,000 SSE events in {case.name}, whole command",
             samples=samples,
             value=ratio(samples, OURS, UNTRACED),
             meaning="x untraced",
         )
+
+
+def _seconds_of_burst(sample: Sample) -> float:
+    connections = read_ledger(sample.folder / "ledger.jsonl").connections
+    if sum(each.inbound.data.count(b"data: ") for each in connections) < _EVENTS:
+        raise TracerigError(f"the client in {sample.folder} was sent no burst.", "Choose a run that streams.")
+    return sample.seconds
 
 
 def files(rig: Rig) -> Iterator[Figure]:

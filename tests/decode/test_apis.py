@@ -257,3 +257,13 @@ def test_a_blocked_gemini_prompt():
 def test_a_gateways_done_does_not_stand_in_for_the_terminal_event(path, event):
     call = call_to(path, sse(event, b"[DONE]"))
     assert (call.outcome, call.reply.text) == ("incomplete", "a")
+
+
+def test_gemini_in_the_envelope_of_code_assist():
+    asked = {"model": "g", "request": {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]}}
+    path = "/v1internal:streamGenerateContent?alt=sse"
+    assert (started(path, asked).model, started(path, asked).messages) == ("g", (Message("user", "hi"),))
+    streamed = sse({"response": candidate("a")}, {"response": candidate("b", finishReason="STOP")})
+    for body in (streamed, {"response": candidate("ab")}):
+        call = call_to(path, body, asked)
+        assert (call.outcome, call.reply.text) == ("success", "ab")

@@ -33,6 +33,7 @@ class Gemini(Dialect):
 
     @staticmethod
     def messages(body: Object) -> list[Message]:
+        body = _unwrapped(body, "request")
         messages = system_prompt(_parts(_either(body, "systemInstruction", "system_instruction")))
         for content in _repeated(body.get("contents")):
             parts = _parts(content)
@@ -43,6 +44,7 @@ class Gemini(Dialect):
 
     def read_event(self, event: Object) -> None:
         self.read_error(event)
+        event = _unwrapped(event, "response")
         self.identify(event.get("modelVersion"), event.get("responseId"))
         counts = as_object(event.get("usageMetadata"))
         # promptTokenCount includes cached input, but candidatesTokenCount leaves thoughts out.
@@ -61,7 +63,7 @@ class Gemini(Dialect):
 
     def read_whole(self, body: Object) -> None:
         self.read_event(body)
-        self.finished |= "candidates" in body
+        self.finished |= "candidates" in _unwrapped(body, "response")
 
     def _finish(self, reason: Any) -> None:
         if as_text(reason):
@@ -73,6 +75,11 @@ class Gemini(Dialect):
         if call := as_object(part.get("functionCall")):
             arguments = as_json(call.get("args") or {})
             self.parts.append(Part(TOOL, arguments, call_id=call.get("id"), name=call.get("name")))
+
+
+def _unwrapped(holder: Object, member: str) -> Object:
+    """Code Assist, which Gemini CLI calls after a Google login, puts each message in an envelope."""
+    return as_object(holder.get(member)) or holder
 
 
 def _repeated(value: Any) -> list[Object]:

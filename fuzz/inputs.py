@@ -42,8 +42,12 @@ def as_script(data: bytes) -> Script:
     ]
 
 
-def from_script(script: Iterable[tuple[str, bytes]]) -> bytes:
-    return MARK.join(bytes([_INBOUND * (direction == "inbound")]) + data for direction, data in script)
+def from_script(script: Iterable[tuple[str, bytes]], lost: int | None = None) -> bytes:
+    """The step with the number `lost` becomes a gap."""
+    return MARK.join(
+        bytes([_INBOUND * (direction == "inbound") | _LOST * (number == lost)]) + data
+        for number, (direction, data) in enumerate(script)
+    )
 
 
 def parts(data: bytes, count: int) -> list[bytes]:

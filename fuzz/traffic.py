@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
+from hyperframe import frame as frames
 
 from fuzz.inputs import from_script
 from tests.decode import helpers as wire
@@ -40,11 +41,19 @@ def replies(path: str) -> Iterator[bytes]:
     for turn in (spoken, msgspec.structs.replace(spoken, text=(), tool=ToolUse(name="f", deltas=("{", "}")))):
         yield wire.sse(*(msgspec.json.encode(event.data) for event in dialect.events(turn)))
         yield msgspec.json.encode(dialect.whole(turn, path))
+    # An array of events that is cut short; and named events, whose lines end with CRLF.
+    events = [msgspec.json.encode(event.data) for event in dialect.events(spoken)]
+    yield b"[%s, {" % b",".join(events)
+    yield b"".join(b"event: e\r\ndata: %s\r\n\r\n" % event for event in events)
     yield wire.sse(msgspec.json.encode(dialect.error_event(spoken, 0, 500, "no").data))
 
 
 def connections() -> Iterator[bytes]:
-    return map(from_script, _scripts())
+    """Each is given whole, and in smaller reads with one of them lost."""
+    for number, script in enumerate(_scripts()):
+        yield from_script(script)
+        reads = [(direction, piece) for direction, data in script for piece in wire.split(data, 60)]
+        yield from_script(reads, lost=number % len(reads))
 
 
 def _scripts() -> Iterator[list[tuple[str, bytes]]]:
@@ -69,6 +78,28 @@ def _scripts() -> Iterator[list[tuple[str, bytes]]]:
         client, server = wire.Peer(), wire.Peer()
         sent = [(OUT, client.post(stream, extra=[("x-api-key", f"k{stream}")])) for stream in (3, 5)]
         yield [*opening, *sent, (IN, server.respond(5, reply)), (IN, server.respond(3, reply))]
+    client, server = wire.Peer(), wire.Peer()
+    block = client.encoder.encode([(":method", "POST"), (":path", wire.CHAT), ("cookie", "a=b")])
+    asked = [
+        frames.HeadersFrame(1, block[:5], pad_length=2, flags=["PADDED", "PRIORITY"]),
+        frames.ContinuationFrame(1, block[5:], flags=["END_HEADERS"]),
+        frames.DataFrame(1, wire.prompt(), pad_length=2, flags=["PADDED", "END_STREAM"]),
+    ]
+    ended = [
+        frames.PushPromiseFrame(1, 2, b"\x82", flags=["END_HEADERS"]),
+        frames.RstStreamFrame(1, 8),
+        frames.GoAwayFrame(0, 1),
+    ]
+    yield [
+        *wire.H2_OPENING,
+        *((OUT, frame.serialize()) for frame in asked),
+        (OUT, client.post(3)),
+        (IN, server.headers(1, [(":status", "103")]) + server.respond(1, reply, end=False)),
+        *((IN, frame.serialize()) for frame in ended),
+    ]
+    yield [(OUT, b"\x05\x01\x02"), (IN, b"\x05\x02"), (OUT, b"\x01\x01u\x01p"), (IN, b"\x01\x00"), *call]
+    yield [(OUT, wire.post(f"http://u:p@h{wire.CHAT}", Cookie="a\r\n b")), call[1]]
+    yield call[::-1]
     for deflate in (False, True):
         client, server = wire.Socket(OUT, deflate), wire.Socket(IN, deflate)
         yield [*wire.WS_OPENING, client.send(wire.create()), server.send(*wire.response_events("a"))]

@@ -82,6 +82,10 @@ SCRIPTS = {
         out(request(DECOY)),
         back(COOKIE),
     ],
+    "another protocol in a tunnel": [
+        out(b"CONNECT git.test:22 HTTP/1.1\r\n\r\n"),
+        back(b"HTTP/1.1 200 OK\r\n\r\nssh \0\0\x05\x01\x04\0\0\0\x01 is no frame"),
+    ],
     "WebSocket": [
         out(b"GET / HTTP/1.1\r\nUpgrade: websocket\r\napi-key: %s\r\n\r\n" % KEY),
         back(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n\x81%c%s" % (len(DECOY), DECOY)),

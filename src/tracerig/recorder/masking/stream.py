@@ -147,7 +147,9 @@ class _Side:
             # Without its request, the length of a response is not certain: it may answer a HEAD.
             if not is_response or self._conversation.unanswered:
                 return Http1Message(self._conversation, self._secrets)
-        return self._scanner(inside_value=False)
+        # Another binary protocol may well hold what looks like a frame.
+        may_be_http2 = is_response or self._conversation.spoke_http2 or self._conversation.lapses > 0
+        return Scanner(self._secrets, inside_value=False, until_frames=may_be_http2)
 
     def _pick_up(self, data: bytes) -> Masker | None:
         """The masker for bytes that follow a gap, or None if they cannot be made safe."""
@@ -155,16 +157,11 @@ class _Side:
             return self._frames(preface=False)
         if _WHOLE_START_LINE.match(data):
             self._spoke_http1 = True
-            return self._scanner(inside_value=False)
+            return Scanner(self._secrets, inside_value=False, until_frames=True)
         if self._spoke_http1 and self._conversation.is_surely_http1:
-            return self._scanner(inside_value=True)
+            return Scanner(self._secrets, inside_value=True, until_frames=True)
         return None
 
     def _frames(self, *, preface: bool) -> Masker:
         self.spoke_http2 = self._conversation.spoke_http2 = True
         return Http2Frames(self._secrets, preface=preface)
-
-    def _scanner(self, *, inside_value: bool) -> Masker:
-        # Another binary protocol is full of what looks like a frame.
-        is_http = self._spoke_http1 or self._conversation.spoke_http2
-        return Scanner(self._secrets, inside_value=inside_value, until_frames=is_http)

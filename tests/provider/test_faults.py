@@ -2,9 +2,12 @@
 
 import contextlib
 import hashlib
+import os
+import signal
 import socket
 
 import httpx
+import psutil
 import pytest
 
 from tests.provider.helpers import CHAT, chat, chat_text, client, connect, only, reads_until, request_bytes
@@ -91,6 +94,39 @@ def test_a_client_that_leaves_mid_stream_makes_an_incomplete_call(start):
         sock.recv(1)
     ledger = provider.ledger()
     assert (only(ledger.calls).outcome, only(ledger.connections).inbound.required) == ("incomplete", 0)
+
+
+def test_a_success_is_required_up_to_its_finish_reason_though_the_client_leaves_there(start):
+    provider = start(deltas=1, send_done=True, delay_seconds=0.5)
+    with connect(provider) as sock:
+        sock.sendall(request_bytes(chat()))
+        read = b""
+        while b'"stop"' not in read:
+            read += sock.recv(1 << 16)
+    ledger = provider.ledger()
+    assert only(ledger.calls).outcome == "success"
+    assert only(ledger.connections).inbound.required > read.index(b'"stop"')
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("listening", [True, False])
+def test_a_reply_to_a_client_that_had_already_closed_is_not_in_the_ledger(start, stream, listening):
+    provider = start()
+    os.kill(provider.pid, signal.SIGSTOP)
+    while psutil.Process(provider.pid).status() != psutil.STATUS_STOPPED:
+        os.sched_yield()
+    with connect(provider) as sock:
+        sock.sendall(request_bytes(chat(stream=stream)))
+        sock.shutdown(socket.SHUT_WR) if listening else sock.close()
+        os.kill(provider.pid, signal.SIGCONT)
+        read = b"".join(reads_until(sock, None)) if listening else b""
+    settle(provider)
+    connection = provider.ledger().connections[0]
+    exchange = only(connection.exchanges)
+    assert connection.inbound.data == read
+    assert (exchange.status, only(exchange.calls).outcome) == (
+        (200, "success") if listening else (None, "incomplete")
+    )
 
 
 def test_replies_wait_for_enough_clients_that_are_still_there(start):

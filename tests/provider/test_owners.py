@@ -1,10 +1,12 @@
 import os
+import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
 
-from tests.provider.helpers import chat, only, request_bytes
+from tests.provider.helpers import chat, connect, only, request_bytes
 from tracerig.model.ledger import Owner
 from tracerig.process import Network, Tree, complete
 from tracerig.provider.owners import Owners
@@ -66,3 +68,12 @@ def test_the_kernel_is_asked_for_a_socket_of_our_own_network(monkeypatch):
     ):
         found = Owners(os.getpid()).find_socket(sock.getsockname(), listener.getsockname())
         assert found == os.fstat(sock.fileno()).st_ino
+
+
+def test_an_owner_whose_path_is_not_utf8(start, tmp_path):
+    program = shutil.copy("/bin/cat", tmp_path / os.fsdecode(b"caf\xe9"))
+    provider = start()
+    with connect(provider) as sock, Tree([program], stdin=subprocess.PIPE, stdout=sock.fileno()) as tree:
+        sock.sendall(request_bytes(chat()))
+        sock.recv(1)
+        assert Owner(tree.pid, f"{tmp_path}/caf\ufffd") in only(provider.ledger().connections).owners

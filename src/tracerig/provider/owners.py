@@ -102,6 +102,7 @@ def _as_in_table(address: Address, table: str) -> str:
 
 def _link(path: str | Path) -> str:
     try:
-        return os.readlink(path)
+        # The ledger is JSON, and a program's path need not be UTF-8.
+        return os.readlink(os.fsencode(path)).decode(errors="replace")
     except OSError:
         return ""

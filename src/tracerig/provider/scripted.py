@@ -110,6 +110,8 @@ class Scripted:
                     data = b": sent %d%b%b" % (time.monotonic_ns(), api.LINE_END, data)
                 await sink.send(data)
                 sent += 1
+                if event.finish_reason:  # the call is now a success, even if the client stays for no more
+                    sink.require()
         finally:
             flight.reply = meaning(events[:sent])
             # A client may leave as soon as it has the finish reason.

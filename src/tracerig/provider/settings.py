@@ -23,9 +23,8 @@ class Upstream(Struct, frozen=True, kw_only=True):
 
     def read_key(self) -> str:
         variable = self.api_key_env
-        if not re.fullmatch(
-            r"[A-Za-z_]\w*", variable, re.ASCII
-        ):  # it may be the key itself, so it is not shown
+        # It may be the key itself, so it is not shown.
+        if not re.fullmatch(r"[A-Za-z_]\w*", variable, re.ASCII):
             raise InputError(
                 "--upstream-api-key-env takes the name of a variable.", "Give the name, not the key."
             )

@@ -6,6 +6,8 @@ import socket
 import ssl
 
 _READ_BYTES = 1 << 18
+# From netinet/tcp.h.
+_TCP_CLOSE_WAIT = b"\x08"
 
 
 class Wire:
@@ -176,9 +178,11 @@ class Wire:
 
     def _flush(self) -> None:
         try:
+            finished = self._client_has_finished()
             del self._backlog[: self._sock.send(self._backlog)]
             # The kernel accepts one write after the client has closed, and gets a reset for it.
-            if self.ended.done() and self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            # A reset alone proves nothing: it also follows a client that read the write and then left.
+            if finished and self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                 self._break()
         except BlockingIOError:
             pass
@@ -189,6 +193,13 @@ class Wire:
             self._loop.add_writer(self._sock.fileno(), self._flush)
         elif not self._backlog:
             self._stop_writing()
+
+    def _client_has_finished(self) -> bool:
+        """The kernel is asked too, since the end of the stream may be waiting behind the request."""
+        return (
+            self.ended.done()
+            or self._sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == _TCP_CLOSE_WAIT
+        )
 
     def _stop_writing(self) -> None:
         if not self._drained.is_set():

@@ -90,6 +90,7 @@ def test_http_connect_and_continue_are_optional():
     passes(tunnelled, "http")
     passes(adding(tunnelled, *connect, http("go-on", "inbound", status=100)), "http")
     fails(adding(run(), *connect), "http")
+    fails(adding(run(), http("invented", "outbound", method="GET", path="/", status=100)), "http", "too many")
 
 
 @pytest.mark.parametrize(

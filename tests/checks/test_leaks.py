@@ -68,6 +68,13 @@ def test_a_key_that_is_cut_in_two_anywhere():
         fails(keeping(f"{KEY[:cut]}\0\0\0\7{KEY[cut:]}".encode()), "secrets", "half of the API key")
 
 
+def test_a_key_that_is_hidden_only_at_its_ends():
+    fails(keeping(f"***{KEY[3:-1]}*".encode()), "secrets", "half of the API key")
+    kept = len(KEY) * 3 // 4 + 1
+    for start in range(len(KEY) - kept + 1):
+        fails(keeping(KEY[start : start + kept].encode()), "secrets")
+
+
 def test_a_hint_of_the_key_is_no_leak():
     passes(keeping(f"{KEY[:8]}...{KEY[-4:]}".encode()), "secrets")
 

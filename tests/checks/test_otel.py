@@ -137,3 +137,14 @@ def test_a_span_for_each_request_and_response():
     spans = actrail()
     spans["response1"]["attributes"] = spans["response0"]["attributes"]
     fails(exporting(spans), "otel", "has two spans")
+
+
+def test_a_prewarm_s_spans_do_not_stand_for_a_call_s():
+    subject = run([call(0, "warm", text="", prewarm=True), call(1), call(2, "Say more")])
+
+    def dropping(number):
+        spans = [span | {"kind": 1} for name, span in spans_of(subject).items() if not name.endswith(number)]
+        return claiming(subject, otlp=otlp(spans))
+
+    passes(dropping("0"), "otel")
+    fails(dropping("2"), "otel", "has 2 calls", "1 llm.call span")

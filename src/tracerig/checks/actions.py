@@ -31,9 +31,8 @@ class Actions:
 
     def halves(self, call: Action) -> tuple[Action | None, Action | None]:
         """The request and the response that an `llm.call` links."""
-        return next(iter(self.linked(call, CALL_REQUEST)), None), next(
-            iter(self.linked(call, CALL_RESPONSE)), None
-        )
+        requests, responses = self.linked(call, CALL_REQUEST), self.linked(call, CALL_RESPONSE)
+        return next(iter(requests), None), next(iter(responses), None)
 
     def under(self, tops: Iterable[str]) -> set[str]:
         """These actions, and all that can be reached from them."""

@@ -81,4 +81,4 @@ def _messages(connection: Connection) -> Iterator[tuple[list[str], bool]]:
 
 
 def _is_interim(action: Action) -> bool:
-    return action.http is not None and action.http.status in (100, 102, 103)
+    return claimed_line(action) in ("response 100", "response 102", "response 103")

@@ -38,6 +38,7 @@ def _check_action_spans(trial: Trial, spans: dict[str, Span], halves: list[Span]
     kinds = Counter(span.action("kind") for span in spans.values())
     check_counts(trial, {kind: kinds[kind] for kind in ("llm.call", *_HALVES)}, "span")
     _check_action_ids(trial, [*calls.values(), *halves])
+    _check_optional_calls(trial, list(calls.values()))
     taken: dict[tuple[str, object], Span] = {}
     for half in halves:
         # A span has one parent. Where that is an agent's span, its call is among its links.
@@ -68,6 +69,20 @@ def _check_action_ids(trial: Trial, spans: list[Span]) -> None:
         if named in seen:
             raise Failure(f"{name(action)} has two spans")
         seen.add(named)
+
+
+def _check_optional_calls(trial: Trial, calls: list[Span]) -> None:
+    """The span of a call that may be left out, such as a prewarm, does not make up for another's."""
+    needed, counted = set(trial.truth.needed), 0
+    for span in calls:
+        action = trial.actions.by_id.get(str(span.action("id")))
+        fits = trial.calls.recognised(*trial.actions.halves(action)) if action else None
+        counted += not fits or not needed.isdisjoint(fits)
+    if counted < len(needed):
+        raise Failure(
+            f"the ledger has {count(len(needed), 'call')} besides those that may be left out, "
+            f"but the trace has {count(counted, 'llm.call span')} for them"
+        )
 
 
 def _line(model: object, input_tokens: object, output_tokens: object, failed: bool) -> str:

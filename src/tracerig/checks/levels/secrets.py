@@ -10,8 +10,10 @@ _SHORTEST_HALF = 12
 def check(trial: Trial) -> str:
     key = trial.subject.key
     # A key that is cut in two, by a page, a frame or a record, still has one half whole.
+    # One that is hidden only at its two ends still has the half in between.
     middle = len(key) // 2
-    parts = [key[middle:], key[:middle]] if middle >= _SHORTEST_HALF else [key]
+    halves = [key[middle:], key[:middle], key[middle // 2 :][:middle]]
+    parts = halves if middle >= _SHORTEST_HALF else [key]
     needles = {needle: how for part in parts for needle, how in spellings(part, huffman=True).items()}
     if found := trial.haystack.find(needles):
         whole = trial.haystack.find(spellings(key, huffman=True))

@@ -1,8 +1,10 @@
 """`--trace`, and the case that holds it against the ledger. The stand-in makes real calls to the provider."""
 
+import gzip
 import json
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -15,25 +17,54 @@ from tracerig.recorder import open_trace
 def test_a_trace_is_finished_after_a_signal_and_never_keeps_the_key(start, tmp_path):
     with Provider(Script(text="Bzz."), tmp_path / "provider") as provider:
         env = {"ANTHROPIC_BASE_URL": provider.base_url, "ANTHROPIC_API_KEY": "sk-dummy"}
+        said = f"My key is $KEY, or {NSEC}, or {NSEC.upper()}"
         stopped = start(
             "--trace",
             "t.db",
             key=True,
             env=env,
-            steps=turn(["call_model", "My key is $KEY"], "start_sleepers", "await_cancel"),
+            steps=turn(["call_model", said], "start_sleepers", "await_cancel"),
         )
-        careless = start("--trace", "t.db", key=True, env=env, steps=turn(["call_model", f"Or {NSEC}"]))
         until(lambda: stopped.logged("sleepers"))
         stopped.process.send_signal(signal.SIGTERM)
         assert stopped.finish().code == 143
-        assert careless.finish().verdict == (1, "failed", "key_in_trace")
     with open_trace(stopped.folder / "t.db") as trace:
         assert (trace.state, trace.health) == ("finished", "clean")
         assert [call.text for call in trace.calls()] == ["Bzz."]
     kept = (stopped.folder / "t.db").read_bytes()
     assert b"My key is ****" in kept
     assert KEY.encode() not in kept
-    assert list(careless.folder.glob("t.db*")) == []
+    assert NSEC.encode() not in kept.lower()
+
+
+@pytest.mark.parametrize("name", ["agent", "a=b"])
+def test_only_the_tracer_is_told_the_keys_other_spellings(start, tmp_path, name):
+    (agent := tmp_path / name).write_text(f'#!/bin/sh\nenv > seen\nexec "{sys.executable}" -S "{AGENT}"\n')
+    agent.chmod(0o700)
+    run = start("--agent-command", agent, "--trace", "t.db", key=True)
+    assert run.finish().record == COMPLETED
+    seen = (run.folder / "seen").read_text().lower().splitlines()
+    assert [line for line in seen if NSEC in line or line.endswith(KEY)] == [f"buzz_private_key={KEY}"]
+    with open_trace(run.folder / "t.db") as trace:
+        assert trace.run.name == name
+
+
+@pytest.mark.parametrize("spelling", [KEY, NSEC], ids=["hex", "nsec"])
+def test_a_trace_whose_rows_hold_the_key_compressed_is_removed(start, tmp_path, spelling):
+    body = {"model": "m", "messages": [{"role": "user", "content": spelling}]}
+    (sent := tmp_path / "body.gz").write_bytes(gzip.compress(json.dumps(body).encode()))
+    with Provider(Script(), tmp_path / "provider") as provider:
+        headers = {"content-encoding": "gzip"}
+        (agent := tmp_path / "agent").write_text(
+            f"#!{sys.executable} -S\nimport http.client, runpy\n"
+            f"connection = http.client.HTTPConnection({provider.host!r}, {provider.port})\n"
+            f"connection.request('POST', '/v1/messages', open({str(sent)!r}, 'rb').read(), {headers})\n"
+            f"connection.getresponse().read()\nrunpy.run_path({str(AGENT)!r}, run_name='__main__')\n"
+        )
+        agent.chmod(0o700)
+        run = start("--agent-command", agent, "--trace", "t.db", key=True)
+        assert run.finish().verdict == (1, "failed", "key_in_trace")
+    assert list(run.folder.glob("t.db*")) == []
 
 
 def test_a_trace_never_replaces_another_kind_of_file(start, tmp_path):

@@ -21,6 +21,7 @@ class Identity:
     secret: str = field(repr=False)
     # Of both ways to write the secret.
     pattern: re.Pattern[bytes] = field(repr=False)
+    spellings: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -33,8 +34,9 @@ class Identity:
         except NostrSdkError:
             raise ValueError("it is neither 64 hexadecimal digits nor an nsec") from None
         secret = keys.secret_key()
-        spellings = f"{secret.to_hex()}|{secret.to_bech32()}".encode()
-        return cls(keys.public_key().to_hex(), secret.to_hex(), re.compile(spellings, re.IGNORECASE))
+        spellings = secret.to_hex(), secret.to_bech32()
+        pattern = re.compile("|".join(spellings).encode(), re.IGNORECASE)
+        return cls(keys.public_key().to_hex(), secret.to_hex(), pattern, spellings)
 
     @contextlib.contextmanager
     def key_file(self) -> Iterator[Path]:

@@ -65,7 +65,8 @@ def launched(settings: Settings, variables: dict[str, str]) -> Iterator[Tree]:
     argv, trace = [*_prefix(), *settings.command], settings.options.trace
     _require_program(argv[0])
     if trace:
-        argv = [*python_module("tracerig"), "trace", f"--output={trace}", "--", *argv]
+        secrets = _for_the_tracer(settings.identity)
+        argv, environment = _traced(argv, trace, list(secrets)), environment | secrets
     complaints, stderr = os.pipe()
     relayed = in_background(lambda: _relay(os.fdopen(complaints, "rb", buffering=0), settings.identity))
     try:
@@ -104,6 +105,22 @@ def _require_program(program: str) -> None:
     if " " in program:
         next_step = "--agent-command is the program alone. Its arguments go in --agent-args, between commas."
     raise Ended("failed", "agent_spawn_failed", f"cannot run {program}: there is no such program.", next_step)
+
+
+def _for_the_tracer(identity: Identity | None) -> dict[str, str]:
+    """The tracer masks the value of each variable that is named like a key, and only as that spells it."""
+    spellings = [form for each in identity.spellings for form in (each, each.upper())] if identity else []
+    return {f"TRACERIG_MASKED_{number}_KEY": each for number, each in enumerate(spellings)}
+
+
+def _traced(argv: list[str], trace: str, withheld: list[str]) -> list[str]:
+    """The agent does not inherit the `withheld` variables: its sandbox would not know to remove them."""
+    tracer = [*python_module("tracerig"), "trace", f"--output={trace}", f"--name={os.path.basename(argv[0])}"]
+    if withheld:
+        # env would take such a program for an assignment.
+        runner = ["/bin/sh", "-c", 'exec "$0" "$@"'] if "=" in argv[0] else []
+        argv = ["/usr/bin/env", *(word for name in withheld for word in ("-u", name)), "--", *runner, *argv]
+    return [*tracer, "--", *argv]
 
 
 def _end_traced_agent(tree: Tree) -> None:

@@ -1,5 +1,8 @@
 """Looking over the trace that a run leaves."""
 
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -8,6 +11,7 @@ from tracerig.agents.acp.identity import KEY_LENGTH, Identity
 from tracerig.agents.acp.result import Ended
 from tracerig.errors import InputError
 from tracerig.recorder import Trace, open_trace
+from tracerig.recorder.decode import Decoder, Event
 from tracerig.recorder.store.layout import SIDECARS
 
 
@@ -24,7 +28,7 @@ def check_trace(path: Path, identity: Identity | None) -> None:
         raise Ended(
             "failed",
             "key_in_trace",
-            f"the agent sent its private key in a form that is not masked, so {path} has been removed.",
+            f"the agent's private key travelled in a form that is not masked, so {path} has been removed.",
             "Its model's provider may have seen the key: replace it.",
         )
     if not finished:
@@ -32,12 +36,24 @@ def check_trace(path: Path, identity: Identity | None) -> None:
 
 
 def _holds_key(trace: Trace, identity: Identity) -> bool:
-    """The tracer masks the key only as BUZZ_PRIVATE_KEY spells it, and where it travels in one piece."""
+    """In rows, the tracer masks the key only where it travels in one piece and in the clear."""
     tails: dict[tuple[int, str], bytes] = {}
     for row in trace.rows():
         text = tails.get((row.stream, row.direction), b"") + row.data
         if identity.pattern.search(text):
             return True
         tails[row.stream, row.direction] = text[-KEY_LENGTH:]
-    # These hold the bodies as well, with compression undone and deltas joined.
-    return any(identity.pattern.search(msgspec.json.encode(action)) for action in trace.actions())
+    records = itertools.chain(trace.actions(), _decoded(trace))
+    return any(identity.pattern.search(msgspec.json.encode(record)) for record in records)
+
+
+def _decoded(trace: Trace) -> Iterator[Event]:
+    """What the rows still give away, with compression undone and deltas joined. The actions mask that."""
+    decoders: defaultdict[int, Decoder] = defaultdict(Decoder)
+    for row in trace.rows():
+        if row.data:
+            yield from decoders[row.stream].feed(row.direction, row.data, row.time_ns)
+        else:
+            yield from decoders[row.stream].lose(row.direction, row.lost or None, row.time_ns)
+    for decoder in decoders.values():
+        yield from decoder.close(0)

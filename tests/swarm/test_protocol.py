@@ -176,6 +176,16 @@ def test_an_error_fails_its_turn_unless_the_child_gets_over_it(swarm, scripted, 
     assert swarm.reply(id, timeout=PATIENCE) == reply
 
 
+def test_a_turn_in_flight_that_starts_another_step_is_not_the_next_messages(swarm, scripted):
+    id = scripted(
+        "inbox = listen(); emit('turn_start', step=1); emit('turn_end', stop='tool_use')\n"
+        "inbox.accept()[0].recv(100)\n"
+        "for text in 'earlier', 'ours': emit('turn_start', step=2); say(text); emit('turn_end', stop='end')\n"
+    )
+    next_event(swarm, id, "turn_end")
+    assert ask(swarm, id, "next") == ("ours", None)
+
+
 def test_a_reply_times_out_or_says_that_the_agent_ended(swarm, scripted):
     id = scripted("emit('turn_start'); say('so far'); await_file('go')")
     with pytest.raises(TimedOut):

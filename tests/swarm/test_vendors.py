@@ -8,6 +8,7 @@ import pytest
 
 from tests.swarm.helpers import PATIENCE, ask, finish, folder_of, processes_of, texts, until
 from tracerig.agents.vendors import Endpoint, find_vendor
+from tracerig.errors import InputError
 from tracerig.model.script import Fault, Script
 from tracerig.paths import shipped
 from tracerig.process import clean_environment
@@ -77,6 +78,20 @@ def test_cancel_ends_the_turn_and_stop_reports_what_was_queued(swarm, standin):
     assert texts(swarm, "a", "queued") == ["second", "third"]
     assert texts(swarm, "a", "user_message") == ["mark-1", "second"]
     assert texts(swarm, "a", "error") == ["shut down with queued messages not run: 1"]
+
+
+def test_a_message_that_comes_during_a_shutdown_is_refused_or_reported(swarm, standin):
+    standin("mark-1", "hang", "stubborn", "sleepers")
+    until(lambda: sleepers(swarm) == 2)
+    swarm.shutdown("a")
+    try:
+        swarm.send("a", "late", ready_timeout=PATIENCE)
+    except InputError as error:
+        told = error.cause
+    else:
+        finish(swarm, "a")
+        told = " ".join(texts(swarm, "a", "error"))
+    assert "is not running" in told or "not run: 1" in told
 
 
 def test_a_failed_turn_is_reported_and_the_agent_goes_on(swarm, standin):

@@ -75,10 +75,14 @@ class Adapter:
             emit("error", message="the inbox got a line that is not in the protocol")
 
     def _shut_down(self) -> None:
+        # Ending a turn takes seconds, in which a sender must not be told that its message was taken.
+        Folder(self._file.parent).inbox.unlink(missing_ok=True)
         dropped, self._waiting = len(self._waiting), deque()
         if self._turn:
             self._turn.stop()
             self._finish(may_retry=False)
+        while not self.orders.empty():
+            dropped += bool(inbox.user_text(self.orders.get()))
         if dropped:
             emit("error", message=f"shut down with queued messages not run: {dropped}")
 

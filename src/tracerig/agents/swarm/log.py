@@ -91,9 +91,9 @@ class Reader:
                 yield _decode(line, self._path)
 
 
-def backwards(path: Path) -> Iterator[Event]:
-    """The newest first, at a cost that does not depend on how many are left unread."""
-    return (_decode(line, path) for _, line in _lines_backwards(path))
+def backwards(path: Path, offset: int | None = None) -> Iterator[Event]:
+    """From `offset` or the end, at a cost that does not depend on how many are left unread."""
+    return (_decode(line, path) for _, line in _lines_backwards(path, offset))
 
 
 def refuse_newer(path: Path) -> None:
@@ -108,12 +108,12 @@ def offset_of_last(path: Path, count: int | None) -> int:
     return next((end for index, (end, _) in enumerate(_lines_backwards(path)) if index == count), 0)
 
 
-def _lines_backwards(path: Path) -> Iterator[tuple[int, bytes]]:
+def _lines_backwards(path: Path, offset: int | None = None) -> Iterator[tuple[int, bytes]]:
     with path.open("rb") as file:
         if not os.fstat(file.fileno()).st_size:
             return
         with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            end = data.rfind(b"\n") + 1
+            end = data.rfind(b"\n", 0, len(data) if offset is None else offset) + 1
             while end:
                 start = data.rfind(b"\n", 0, end - 1) + 1
                 yield end, data[start:end]

@@ -154,8 +154,9 @@ class Swarm:
 
     def reply(self, id: str, to: Sent | None = None, *, timeout: float | None = None) -> transcript.Reply:
         """Wait for the end of a message's turn or, with none, of the agent's first. Raises TimedOut."""
-        events = _follow(self._folder(id), to.offset if to else 0, timeout)
-        return transcript.reply(events, to.text if to else None)
+        folder, offset = self._folder(id), to.offset if to else 0
+        mid_turn = transcript.in_turn(log.backwards(folder.log, offset))
+        return transcript.reply(_follow(folder, offset, timeout), to.text if to else None, mid_turn)
 
     def stop(self, id: str, *, grace: float = GRACE_SECONDS) -> Info:
         """`shutdown`, SIGTERM, and after `grace` seconds SIGKILL. Returns once all of it is gone."""

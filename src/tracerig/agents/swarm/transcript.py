@@ -37,20 +37,31 @@ def activity(newest_first: Iterable[Event]) -> str:
     for count, event in enumerate(newest_first):
         if count == _RECENT_EVENTS:
             return "working"
-        match event.source, event.type:
-            case "swarm", "stopping" | "ended":
-                return "stopping"
-            case "swarm", "started" | "lost":
-                return "starting"
-            case "agent", "agent_ready":
-                return "thinking" if event.data.get("busy") else "idle"
-            case "agent", "turn_start" | "tool_result":
-                return "thinking"
-            case "agent", "tool_call":
-                return f"tool: {event.data.get('name', '')}"
-            case "agent", "turn_end" if _ends_turn(event):
-                return "thinking" if event.data.get("busy") else "idle"
+        if sign := _sign(event):
+            return sign
     return "starting"
+
+
+def in_turn(newest_first: Iterable[Event]) -> bool:
+    return next(filter(None, map(_sign, newest_first)), "starting") not in ("starting", "idle", "stopping")
+
+
+def _sign(event: Event) -> str | None:
+    """The activity that an event begins, if any."""
+    match event.source, event.type:
+        case "swarm", "stopping" | "ended":
+            return "stopping"
+        case "swarm", "started" | "lost":
+            return "starting"
+        case "agent", "agent_ready":
+            return "thinking" if event.data.get("busy") else "idle"
+        case "agent", "turn_start" | "tool_result":
+            return "thinking"
+        case "agent", "tool_call":
+            return f"tool: {event.data.get('name', '')}"
+        case "agent", "turn_end" if _ends_turn(event):
+            return "thinking" if event.data.get("busy") else "idle"
+    return None
 
 
 def entry(event: Event) -> Entry | None:
@@ -81,9 +92,12 @@ def entry(event: Event) -> Entry | None:
     return None
 
 
-def reply(events: Iterable[Event], message: str | None) -> Reply:
-    """Of the first whole turn in `events` that is not some other message's."""
-    begun = foreign = False
+def reply(events: Iterable[Event], message: str | None, mid_turn: bool = False) -> Reply:
+    """Of the first whole turn in `events` that is not some other message's.
+
+    With `mid_turn` they begin in an earlier turn, which may start again: zot does for each call of the model.
+    """
+    begun, foreign = False, mid_turn
     text = complaint = ""
     for event in events:
         match event.source, event.type:

@@ -1,6 +1,9 @@
 """The steps of a case, one at a time. `invoke --list` lists them."""
 
+import contextlib
+import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from invoke.context import Context
@@ -10,7 +13,10 @@ from invoke.tasks import task
 from tracerig import cli
 from tracerig.errors import TracerigError
 from tracerig.process import interrupted_once
+from tracerig.report import write_reports
+from tracerig.report.text import tally
 from tracerig.suite.builds import build_role
+from tracerig.suite.sessions import merge_sessions
 
 CASE_HELP = {"case": "only what this case needs; repeatable"}
 
@@ -45,16 +51,27 @@ def check(_: Context, case: list[str], tracer: str = "", out: str = "results", s
 @task
 def report(_: Context, out: str = "results") -> None:
     """Merge the results that the cases' sessions left below a folder."""
-    folders = sorted(str(file.parent) for file in Path(out).glob("*/results.json"))
-    _tracerig("report", *(folders or [out]), f"--out={out}")
+    with _as_a_command():
+        results = merge_sessions(Path(out))
+        write_reports(results, Path(out))
+    print(f"{tally(results)}. Report: {Path(out, 'report.html')}")
 
 
 def _build(role: str, cases: list[str]) -> None:
+    with _as_a_command():
+        build_role(role, cases, lambda line: print(line, file=sys.stderr))
+
+
+@contextlib.contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Errors and signals end a task as they end `tracerig`."""
     try:
         with interrupted_once():
-            build_role(role, cases, lambda line: print(line, file=sys.stderr))
-    except TracerigError as error:
+            yield
+    except (TracerigError, OSError) as error:
         raise Exit(f"tracerig: {error}", code=2) from error
+    except KeyboardInterrupt as interrupt:
+        raise Exit("tracerig: interrupted", code=128 + signal.SIGINT) from interrupt
 
 
 def _tracerig(*argv: str) -> None:

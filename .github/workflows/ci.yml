@@ -58,7 +58,7 @@ jobs:
           path: results/${{ matrix.case }}
 
   report:
-    needs: case
+    needs: [matrix, case]
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
@@ -68,8 +68,11 @@ jobs:
           pattern: results-*
           path: results
       - run: |
-          ./nox -s cli -- report results/results-* --out report
+          read -ra cases <<< "$CASES"
+          ./nox -s cli -- report results/results-* --out report --expect "${cases[@]}"
           cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
+        env:
+          CASES: ${{ join(fromJSON(needs.matrix.outputs.cases).include.*.case, ' ') }}
       - uses: actions/upload-artifact@v4
         with:
           name: report

@@ -62,7 +62,10 @@ jobs:
         with:
           pattern: results-*
           path: results
-      - run: ./nox -s cli -- report results/results-* --out report
+      - run: >-
+          ./nox -s cli -- report results/results-* --out report --expect
+          acp-task canary-claude canary-codex canary-gemini canary-kimi canary-opencode
+          claude-code codex-rustls opencode-bun swarm-claude
       - run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
         if: ${{ !cancelled() }}
       - uses: actions/upload-artifact@v4

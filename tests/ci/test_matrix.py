@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import yaml
+
 from ci.matrix import CASES, entries
 from tracerig.suite import all_cases
 
@@ -33,3 +35,10 @@ def test_a_broken_case_keeps_its_job(tmp_path):
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken/case.toml").write_text("description = ")
     assert [(entry.name, entry.default) for entry in entries(tmp_path)] == [("broken", True)]
+
+
+def test_the_vendors_report_expects_every_job():
+    jobs = yaml.safe_load((ROOT / ".github/workflows/vendors.yml").read_text())["jobs"]
+    commands = [step.get("run", "") for step in jobs["report"]["steps"]]
+    (expected,) = [command.partition("--expect")[2].split() for command in commands if "--expect" in command]
+    assert expected == jobs["case"]["strategy"]["matrix"]["case"]

@@ -1,4 +1,3 @@
-import json
 import re
 from xml.etree import ElementTree
 
@@ -7,7 +6,7 @@ import pytest
 
 from tests.suite.helpers import results, tracerig
 from tracerig.model.result import Check, Difference, Result
-from tracerig.report import summarise, write_reports
+from tracerig.report import merge, summarise, write_reports
 from tracerig.report.terminal import render
 
 HOSTILE = "<script>document.title='owned'</script>]]>\x1b[2J\x00\n```\n| [red]x[/red] <img src=x>"
@@ -81,11 +80,18 @@ def test_report_merges_jobs_and_tracers_and_the_later_result_stands(tmp_path):
     assert "| one | ✅ pass | ❌ fail: bytes |" in (tmp_path / "all/summary.md").read_text()
 
 
-def test_results_from_a_newer_format_are_refused(tmp_path):
-    (tmp_path / "results.json").write_text(json.dumps({"version": 2, "results": []}))
-    done = tracerig("report", tmp_path, "--out", tmp_path / "all")
-    assert done.returncode == 2
-    assert "newer tracerig" in done.stderr
+def test_a_known_failure_of_some_levels_does_not_hide_a_failure_of_others():
+    whole = result(verdict="fail", started="2030-01-01")
+    part = result(verdict="fail", started="2030-01-02", partial=True, known_failure="it keeps the key")
+    assert merge([summarise([whole]), summarise([part])]).results == (whole,)
+
+
+def test_an_expected_case_with_no_result_is_an_error(tmp_path):
+    write_reports(summarise([result()]), tmp_path / "job")
+    done = tracerig("report", tmp_path / "job", "--out", tmp_path / "all", "--expect", "one", "two")
+    assert "1 passed, 1 in error" in done.stdout
+    assert "| two | 💥 error |" in (tmp_path / "all/summary.md").read_text()
+    assert ElementTree.parse(tmp_path / "all/junit.xml").getroot().get("errors") == "1"
 
 
 @pytest.mark.parametrize(

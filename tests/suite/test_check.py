@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from xml.etree import ElementTree
 
@@ -80,6 +81,13 @@ def test_a_failure_is_not_merged_away(saved, tmp_path, how):
     assert tracerig("check", "--recheck", *again, "--out", tmp_path / "green").returncode == 0
     tracerig("report", tmp_path / "red", tmp_path / "green", "--out", tmp_path / "all")
     assert [result["verdict"] for result in results(tmp_path / "all")] == ["fail"]
+
+
+def test_a_run_that_has_lost_a_file_of_the_tracers_is_not_judged(saved, tmp_path):
+    copy = shutil.copytree(saved, tmp_path / "copy")
+    (copy / "builtin/small/main/tracer/trace.db").unlink()
+    done = tracerig("check", "--recheck", copy, "--out", tmp_path / "out")
+    assert (done.returncode, "has lost tracer/trace.db" in done.stdout) == (2, True)
 
 
 def test_a_workload_that_fails_fails_the_case_in_its_own_words(tmp_path):

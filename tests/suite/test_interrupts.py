@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
+import time
 import uuid
 
 import filelock
@@ -13,6 +15,9 @@ import psutil
 import pytest
 
 from tests.suite.helpers import TRACERIG, results, tracerig, write_case
+from tracerig.report import files
+from tracerig.suite import Options, find_cases
+from tracerig.suite import check as run_cases
 
 
 @pytest.fixture
@@ -73,6 +78,57 @@ def test_during_a_run(tmp_path, doorbell, number, again):
         doorbell.wait()
     assert [(each["case"], each["verdict"]) for each in results(tmp_path / "out")] == [("small", "pass")]
     done = tracerig("check", "stuck", "--recheck", tmp_path / "out", "--out", tmp_path / "again")
+    assert (done.returncode, "the run was interrupted" in done.stdout) == (2, True)
+
+
+def test_the_reports_hold_what_has_finished_even_after_sigkill(tmp_path, doorbell):
+    cases = [write_case(tmp_path), write_case(tmp_path, "stuck", 'bystander = "plain"', doorbell.ring)]
+    argv = [*TRACERIG, "check", *cases, "--out", tmp_path / "out"]
+    with subprocess.Popen(argv, env=os.environ | {"TMPDIR": str(tmp_path)}) as killed:
+        try:
+            doorbell.wait()
+            tree = psutil.Process(killed.pid).children(recursive=True)
+            # They are written while the next case begins.
+            for _ in range(600):
+                if "1 passed" in (tmp_path / "out/summary.md").read_text():
+                    break
+                time.sleep(0.1)
+        finally:
+            killed.kill()
+    _, left = psutil.wait_procs(tree, timeout=60)
+    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert [(each["case"], each["verdict"]) for each in results(tmp_path / "out")] == [("small", "pass")]
+    assert "1 passed, then interrupted" in (tmp_path / "out/summary.md").read_text()
+
+
+def interrupt_once(monkeypatch, module, name, when):
+    """Ctrl-C at the first call of `module.name` whose first argument meets `when`."""
+    real = getattr(module, name)
+
+    def interrupting(first, *arguments, **options):
+        if when(first):
+            monkeypatch.setattr(module, name, real)
+            raise KeyboardInterrupt
+        return real(first, *arguments, **options)
+
+    monkeypatch.setattr(module, name, interrupting)
+
+
+def test_while_the_reports_are_written(tmp_path, monkeypatch):
+    interrupt_once(monkeypatch, files, "page", lambda results: results.results)
+    try:
+        run_cases(find_cases([str(write_case(tmp_path))]), Options(out=tmp_path / "out"))
+    except KeyboardInterrupt:
+        pytest.fail("the reports were left half written")
+    assert "## tracerig: 1 passed\n" in (tmp_path / "out/summary.md").read_text()
+
+
+def test_while_an_earlier_run_is_cleared_away(tmp_path, monkeypatch):
+    case, out = write_case(tmp_path), tmp_path / "out"
+    assert tracerig("check", case, "--out", out).returncode == 0
+    interrupt_once(monkeypatch, shutil, "rmtree", lambda path: str(path).startswith(str(out)))
+    assert run_cases(find_cases([str(case)]), Options(out=out)).interrupted
+    done = tracerig("check", "--recheck", out, "--out", tmp_path / "again")
     assert (done.returncode, "the run was interrupted" in done.stdout) == (2, True)
 
 

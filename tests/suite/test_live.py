@@ -71,3 +71,10 @@ def test_a_run_that_needs_a_fault_is_unsupported(live, tmp_path):
         == 1
     )
     assert results(tmp_path / "out")[0]["verdict"] == "unsupported"
+
+
+def test_a_pass_without_some_of_the_runs_is_partial(live, tmp_path):
+    check, _ = live
+    runs = '[[run]]\n[[run]]\nname = "cut"\nprovider = { faults = [{ kind = "cut" }] }'
+    assert check(write_case(tmp_path, extra=runs), "--live").returncode == 0
+    assert results(tmp_path / "out")[0]["partial"]

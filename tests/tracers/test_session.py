@@ -151,9 +151,17 @@ def test_files_stay_in_the_runs_folders(tmp_path):
         pytest.fail("the session began")
 
 
-@pytest.mark.parametrize("damage", ["rm out/evidence.json", "echo '{\"version\": 2}' > out/evidence.json"])
-def test_evidence_that_cannot_be_read_is_an_error(tmp_path, damage):
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        ("rm out/evidence.json", "No such file"),
+        ("echo '{\"version\": 2}' > out/evidence.json", "has format 2, of a newer tracerig"),
+        ("""printf '{"version": 1, "roots": ["\\377"]}' > out/evidence.json""", r"evidence\.schema\.json"),
+    ],
+    ids=["absent", "newer", "not UTF-8"],
+)
+def test_evidence_that_cannot_be_read_is_an_error(tmp_path, damage, said):
     with session_of(tmp_path, "") as session:
         launch(session, tmp_path, damage)
-        with pytest.raises(TracerFault, match=r"evidence\.schema\.json"):
+        with pytest.raises(TracerFault, match=said):
             session.collect()

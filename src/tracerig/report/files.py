@@ -3,17 +3,19 @@
 import datetime
 import os
 import platform
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 
 from tracerig import __version__
-from tracerig.errors import InputError
+from tracerig.formats import read_json
 from tracerig.model.result import Result, Results
 from tracerig.report.junit import junit
 from tracerig.report.markdown import markdown
 from tracerig.report.page import page
+from tracerig.report.text import label
 
 RESULTS = "results.json"
 
@@ -57,35 +59,47 @@ def merge(parts: Sequence[Results]) -> Results:
 
 
 def _proves_little(result: Result) -> bool:
-    return result.partial and result.verdict not in ("fail", "error")
+    return result.partial and label(result) not in ("fail", "error")
+
+
+def missing(case: str, tracer: str, started: str = "") -> Result:
+    """What stands for a case that was to run, and left no result."""
+    return Result(
+        case=case,
+        tracer=tracer,
+        seconds=0,
+        verdict="error",
+        checks=(),
+        detail="its job failed or was stopped before it had a result.\nSee that job's log.",
+        started=started,
+        repeat=shlex.join(["tracerig", "check", case]),
+    )
 
 
 def write_reports(results: Results, out: Path) -> None:
+    # All are drawn up first, so that an interrupt hardly has time to leave old and new side by side.
+    reports = {
+        RESULTS: msgspec.json.format(msgspec.json.encode(results)) + b"\n",
+        "junit.xml": junit(results),
+        "report.html": page(results).encode(),
+        "summary.md": markdown(results).encode(),
+    }
     out.mkdir(parents=True, exist_ok=True)
-    _replace(out / RESULTS, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
-    _replace(out / "junit.xml", junit(results))
-    _replace(out / "report.html", page(results).encode())
-    _replace(out / "summary.md", markdown(results).encode())
+    for name, content in reports.items():
+        _replace(out / name, content)
 
 
 def read_results(folder: Path) -> Results:
-    file = folder / RESULTS
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=Results)
-    except OSError as error:
-        raise InputError(
-            f"cannot read {file}: {error.strerror}.", "Name the --out folder of a `tracerig check`."
-        ) from error
-    except msgspec.DecodeError as error:
-        raise InputError(
-            f"{file} is damaged, or from a newer tracerig: {error}.", "Upgrade, or run the cases again."
-        ) from error
+    return read_json(folder / RESULTS, Results, "Name the --out folder of a `tracerig check`.")
 
 
 def _replace(file: Path, content: bytes) -> None:
     draft = file.with_name(f".{file.name}.{os.getpid()}")
-    draft.write_bytes(content)
-    draft.replace(file)
+    try:
+        draft.write_bytes(content)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _machine() -> str:

@@ -84,6 +84,7 @@ def record(setup: Setup, folder: Path) -> SavedRun:
         problem=problem,
         unisolated=network.reason or None,
         notes=tuple(recording.notes),
+        tracer_files=tuple(saved.tracer_files(folder)),
     )
 
 
@@ -108,9 +109,6 @@ class _Recording:
         """Returns the workload's exit status."""
         setup = self._setup
         self.expect = self._filled(self._run.expect)
-        if setup.tracer.relays:
-            # The provider sees the tracer's socket, which says nothing of the workload.
-            self.expect = msgspec.structs.replace(self.expect, caller=None, relayed=True)
         script = msgspec.structs.replace(
             self._filled(self._run.provider),
             seed=setup.drawn.provider_seed,

@@ -3,7 +3,7 @@
 import functools
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from tracerig.checks import SABOTAGE
 from tracerig.errors import InputError, MissingPrerequisite, TracerigError, suggest
 from tracerig.model.case import Case, Run
 from tracerig.model.result import Result, Results
-from tracerig.process import Network, aborting, raise_if_aborted
-from tracerig.report import now, summarise, write_reports
-from tracerig.suite import live, saved
+from tracerig.process import Network, raise_if_aborted
+from tracerig.report import now
+from tracerig.suite import adapt, saved
 from tracerig.suite.builds import build_case, recipes_of
 from tracerig.suite.draw import draw
 from tracerig.suite.drivers import Context, Driver
+from tracerig.suite.jobs import run_jobs
 from tracerig.suite.options import Options
 from tracerig.suite.record import Setup, record
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
@@ -35,7 +36,7 @@ def check(cases: Sequence[Case], options: Options) -> Results:
     tracer = load_tracer(options.tracer, options.bin_dir, cases)
     with ThreadPoolExecutor(1) as aside:
         runner = _Runner(tracer, options, aside)
-        return _gather([functools.partial(runner.run, case) for case in cases], options)
+        return run_jobs([functools.partial(runner.run, case) for case in cases], options)
 
 
 def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Results:
@@ -46,7 +47,7 @@ def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Result
     for name in set(names) - there:
         raise InputError(f"{folder} holds no run of '{name}'.", suggest(name, there))
     chosen = [(place, case) for place, case in found if case.case in (names or there)]
-    return _gather([functools.partial(judge_case, place, case, options) for place, case in chosen], options)
+    return run_jobs([functools.partial(judge_case, place, case, options) for place, case in chosen], options)
 
 
 def _validate(options: Options) -> None:
@@ -54,37 +55,6 @@ def _validate(options: Options) -> None:
         raise InputError(f"there is no sabotage '{options.sabotage}'.", suggest(options.sabotage, SABOTAGE))
     if options.jobs < 1:
         raise InputError(f"cannot run {options.jobs} jobs at a time.", "Give --jobs 1 or more.")
-
-
-def _gather(jobs: Sequence[Callable[[], Result]], options: Options) -> Results:
-    options.out.mkdir(parents=True, exist_ok=True)
-    # An earlier run's green reports must not stand for this one if it is killed.
-    write_reports(summarise([], interrupted=True), options.out)
-    finished: dict[int, Result] = {}
-    stopping = threading.Event()
-
-    def work(position: int) -> None:
-        result = jobs[position]()
-        if not stopping.is_set():
-            finished[position] = result
-            options.on_result(result)
-
-    pool = ThreadPoolExecutor(options.jobs)
-    try:
-        for _ in pool.map(work, range(len(jobs))):
-            pass
-    except KeyboardInterrupt:
-        pass  # the results say so
-    finally:
-        stopping.set()
-        ordered = [finished[each] for each in sorted(finished)]
-        results = summarise(ordered, interrupted=len(ordered) < len(jobs), strict=options.strict)
-        write_reports(results, options.out)
-        if results.interrupted:
-            with aborting():
-                pool.shutdown(cancel_futures=True)
-        pool.shutdown()
-    return results
 
 
 def _versions(artifacts: Mapping[str, Artifact]) -> dict[str, str]:
@@ -131,18 +101,22 @@ class _Runner:
         if not levels:
             problem = Problem("unsupported", "the tracer offers none of this case's levels")
             return msgspec.structs.replace(entry, problem=problem)
-        upstream = live.upstream_for(case, options)
+        upstream = adapt.upstream_for(case, options)
         prepared = self._prepare()
 
         def perform(run: Run) -> SavedRun:
             if prepared.done():
                 prepared.result()  # no run is begun for a tracer that is known to be missing
-            if upstream and not live.possible(run):
+            if upstream and not adapt.can_be_live(run):
                 problem = Problem("unsupported", "a real provider cannot be made to play this run's part")
                 return SavedRun(name=run.name, coverage=run.coverage, problem=problem)
+            if upstream:
+                run = adapt.to_live(run, options)
+            if self._tracer.relays:
+                run = adapt.to_relay(run)
             setup = Setup(
                 case=case,
-                run=live.adapt(run, options) if upstream else run,
+                run=run,
                 drawn=draw(options.seed, case.name, run.name),
                 tracer=self._tracer,
                 prepared=prepared,

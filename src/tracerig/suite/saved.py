@@ -4,6 +4,7 @@ OUT/TRACER/CASE/case.json        a SavedCase
 OUT/TRACER/CASE/RUN/             the files named below, the provider's, and tracer/
 """
 
+import os
 import shutil
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from tracerig.errors import InputError
+from tracerig.formats import read_json
 from tracerig.model.expect import Expect
 from tracerig.model.result import Check, Coverage, KnownFailure, Level
 
@@ -43,6 +45,8 @@ class SavedRun(Struct, frozen=True, kw_only=True):
     # Why the kernel refused a network namespace.
     unisolated: str | None = None
     notes: tuple[str, ...] = ()
+    # What `secrets` and `isolation` search. With one of them gone, they could pass wrongly.
+    tracer_files: tuple[str, ...] = ()
 
 
 class SavedCase(Struct, frozen=True, kw_only=True):
@@ -71,32 +75,46 @@ class SavedCase(Struct, frozen=True, kw_only=True):
 
 def start_folder(folder: Path, saved: SavedCase) -> None:
     """Replace an earlier run of this case, and nothing else."""
-    if (folder / _INDEX).exists():
-        shutil.rmtree(folder)
-    elif folder.exists() and any(folder.iterdir()):
+    earlier = list(folder.iterdir()) if folder.exists() else []
+    if earlier and folder / _INDEX not in earlier:
         raise InputError(f"{folder} holds files that are not tracerig's.", "Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
+    # First, so that a kill leaves a folder that is known to be ours, and not to be whole.
     save(folder, saved)
+    for path in earlier:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.name != _INDEX:
+            path.unlink()
 
 
 def save(folder: Path, saved: SavedCase) -> None:
     (folder / _INDEX).write_bytes(msgspec.json.format(msgspec.json.encode(saved)))
 
 
+def tracer_files(run: Path) -> dict[str, Path]:
+    """The files that the tracer left in a run's folder, by a name that JSON can hold."""
+    return {
+        os.fsencode(path.relative_to(run)).decode(errors="backslashreplace"): path
+        for path in sorted((run / TRACER).rglob("*"))
+        if path.is_file()
+    }
+
+
 def load_all(out: Path) -> list[tuple[Path, SavedCase]]:
     """The cases saved in an --out folder, in one tracer's part of it, or in one case's."""
-    files = sorted(file for depth in ("", "*/", "*/*/") for file in out.glob(depth + _INDEX))
-    if not files:
+    if not (found := _load(out, "", "*/", "*/*/")):
         raise InputError(
             f"{out} holds no saved run.", "Name the --out folder of an earlier `tracerig check`."
         )
-    return [(file.parent, _load(file)) for file in files]
+    return found
 
 
-def _load(file: Path) -> SavedCase:
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=SavedCase)
-    except msgspec.DecodeError as error:
-        raise InputError(
-            f"{file} is damaged, or from a newer tracerig: {error}.", "Upgrade, or run the case again."
-        ) from error
+def load_cases(out: Path) -> list[tuple[Path, SavedCase]]:
+    """The cases saved in an --out folder, if any."""
+    return _load(out, "*/*/")
+
+
+def _load(out: Path, *depths: str) -> list[tuple[Path, SavedCase]]:
+    files = sorted(file for depth in depths for file in out.glob(depth + _INDEX))
+    return [(file.parent, read_json(file, SavedCase, "Run the case again.")) for file in files]

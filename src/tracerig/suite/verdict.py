@@ -8,6 +8,7 @@ import msgspec
 
 from tracerig.checks import Subject, judge, sabotage, took_place
 from tracerig.errors import InputError, TracerigError
+from tracerig.formats import read_json
 from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import read_ledger
 from tracerig.model.result import WORST_FIRST, Check, KnownFailure, Level, Result, RunResult, Verdict, overall
@@ -43,6 +44,8 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         notes.append(f"controlled coverage, through test libraries: {', '.join(controlled)}")
     flags = [f"--level={level}" for level in options.levels]
     flags += [f"--sabotage={options.sabotage}"] if options.sabotage else []
+    some_levels = bool(options.levels) and (len(shown) < len(case.asked) or not case.asked)
+    some_runs = any(run.problem and run.problem.verdict == "unsupported" for run in case.runs)
     result = Result(
         case=case.case,
         tracer=case.tracer,
@@ -59,7 +62,7 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         tracer_version=case.tracer_version,
         versions=case.versions,
         started=case.started,
-        partial=bool(options.levels) and (len(shown) < len(case.asked) or not case.asked),
+        partial=some_levels or some_runs,
         repeat=shlex.join([*case.repeat, *flags]),
     )
     # Damage that we did ourselves is no failure of the tracer's, known or not.
@@ -115,11 +118,13 @@ def _judge_run(
 
 def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
     drawn = draw(case.seed, case.case, run.name)
-    written = [path for path in (folder / saved.TRACER).rglob("*") if path.is_file()]
+    written = saved.tracer_files(folder)
+    if gone := [name for name in run.tracer_files if name not in written]:
+        raise InputError(f"the run saved in {folder} has lost {gone[0]}.", "Run the case again.")
     try:
         return Subject(
             ledger=read_ledger(folder / saved.LEDGER),
-            evidence=msgspec.json.decode((folder / saved.EVIDENCE).read_bytes(), type=Evidence),
+            evidence=read_json(folder / saved.EVIDENCE, Evidence, "Run the case again."),
             expect=run.expect,
             key=drawn.workload.key,
             marker=drawn.workload.marker,
@@ -127,12 +132,9 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
             bystander_marker=drawn.bystander.marker,
             stdout=(folder / saved.STDOUT).read_bytes(),
             exit_code=run.exit_code,
-            files={
-                str(path.relative_to(folder)): path
-                for path in (*written, folder / saved.STDOUT, folder / saved.STDERR)
-            },
+            files=written | {name: folder / name for name in (saved.STDOUT, saved.STDERR)},
         )
-    except (OSError, msgspec.DecodeError) as error:
+    except OSError as error:
         raise InputError(f"cannot read the run saved in {folder}: {error}.", "Run the case again.") from error
 
 

@@ -8,6 +8,7 @@ from typing import IO
 import msgspec
 
 from tracerig.errors import InputError
+from tracerig.formats import read_json
 from tracerig.model.evidence import Evidence
 from tracerig.model.template import expand
 from tracerig.process import Network, Tree
@@ -144,10 +145,9 @@ class _Session:
             return from_spans(otlp)
         file = self._commands.path(source.file)
         try:
-            evidence = msgspec.json.decode(file.read_bytes(), type=Evidence)
-        except (OSError, msgspec.DecodeError) as error:
+            evidence = read_json(file, Evidence, "Check it against docs/evidence.schema.json.")
+        except InputError as error:
             raise TracerFault(
-                f"cannot read {self._spec.name}'s evidence {file}: {error}.",
-                "Check it against docs/evidence.schema.json.",
+                f"{self._spec.name} gave no evidence: {error.cause}", error.next_step
             ) from error
         return msgspec.structs.replace(evidence, otlp=otlp) if otlp else evidence

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from unittest.mock import Mock
 
 import pytest
 
@@ -66,6 +67,12 @@ def test_a_fault_in_the_decoder_costs_one_connection_and_is_reported(monkeypatch
     assert events.diagnostics[0].message == "the decoder failed with MemoryError and gave the connection up"
     assert events.call.outcome == "incomplete"
     assert decoder.feed(OUT, post(), 2) == []
+
+
+def test_a_call_that_there_was_no_room_to_start_is_not_ended(monkeypatch):
+    monkeypatch.setattr("tracerig.recorder.decode.jsonvalue.parse", Mock(side_effect=MemoryError))
+    events = Events(Decoder().feed(OUT, post(), 0))
+    assert (len(events.diagnostics), events.started, events.ended) == (1, [], [])
 
 
 @pytest.mark.parametrize(("depth", "outcome"), [(0, "success"), (1, "incomplete")])

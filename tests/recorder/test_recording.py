@@ -1,6 +1,7 @@
 import gc
 import hashlib
 import tracemalloc
+from unittest.mock import Mock
 
 import hpack
 import pytest
@@ -180,6 +181,14 @@ def test_a_fault_in_the_recorder_costs_one_stream_and_is_reported(path, monkeypa
         assert [call.text for call in trace.calls()] == ["kept"]
         assert [(each.code, each.degrades) for each in trace.diagnostics] == [("recorder-fault", True)]
     assert KEY not in path.read_bytes()
+
+
+def test_a_lack_of_memory_is_named_as_such(path, monkeypatch):
+    with ScriptedEngine(path) as engine:
+        monkeypatch.setattr(decode.Decoder, "feed", Mock(side_effect=MemoryError))
+        engine.call()
+    with open_trace(path) as trace:
+        assert (trace.health, "ran out of memory" in trace.diagnostics[0].message) == ("degraded", True)
 
 
 def test_memory_does_not_grow_with_traffic(path):

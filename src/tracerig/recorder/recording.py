@@ -101,8 +101,11 @@ class Recording:
             self._connections.pop(event.stream, None)
         # Not the error's text, which may quote bytes that were not masked yet.
         place = traceback.extract_tb(error.__traceback__)[-1]
-        message = (
-            f"{type(error).__name__} in {place.name}, line {place.lineno}, on a {type(event).__name__} event;"
-            " this is a fault in tracerig"
+        where = f"in {place.name}, line {place.lineno}, on a {type(event).__name__} event"
+        cause = (
+            "the tracer ran out of memory"
+            if isinstance(error, MemoryError)
+            else "this is a fault in tracerig"
         )
+        message = f"{type(error).__name__} {where}; {cause}"
         self._writer.add_diagnostic(Diagnostic(event.time_ns, None, "recorder-fault", message, True))

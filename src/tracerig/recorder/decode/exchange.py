@@ -87,8 +87,10 @@ class Exchange:
                 **self.request.describe(),
             )
         )
-        if self._call and not self._call.start(self.request):
-            self._call = None
+        # Set aside meanwhile: a call that there is no memory to start must not be ended.
+        call, self._call = self._call, None
+        if call and call.start(self.request):
+            self._call = call
 
     def _report_response(self, response: Message) -> None:
         self._context.events.append(

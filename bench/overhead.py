@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bench.figure import Figure, ratio
-from bench.rig import OURS, PROXY, TRACERIG, UNTRACED, Rig, Sample, client_case, seconds_of
+from bench.rig import FILTERED, OURS, PROXY, TRACERIG, UNTRACED, Rig, Sample, client_case, seconds_of
 from tracerig.errors import TracerigError
 from tracerig.model.ledger import read_ledger
 from tracerig.model.script import Script
@@ -96,13 +96,19 @@ def files(rig: Rig) -> Iterator[Figure]:
         (folder / str(number)).write_bytes(os.urandom(5750))
     os.sync()
     case = client_case("files", Script(http="1.1"), "--files", str(folder))
-    samples = rig.compare(case, lambda sample: sample.timed("files"))
+    samples = rig.compare(case, lambda sample: sample.timed("files"), FILTERED)
     yield Figure(
         work="reading 20,000 files (115 MB), the median of five passes",
         samples=samples,
         value=ratio(samples, OURS, UNTRACED),
         meaning="x untraced",
         at_most=1.05,
+    )
+    yield Figure(
+        work="the same",
+        samples={},
+        value=ratio(samples, OURS, FILTERED),
+        meaning="x under a seccomp filter that allows everything",
     )
 
 

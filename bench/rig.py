@@ -19,8 +19,9 @@ from tracerig.suite import Options, check
 
 HERE = Path(__file__).resolve().parent
 TRACERIG = (sys.executable, "-m", "tracerig")
-UNTRACED, OURS, PROXY, ACTRAIL = "untraced", "tracerig", "mitmproxy", "actrail"
-_TRACERS = {UNTRACED: str(HERE / "untraced"), OURS: "builtin"}
+UNTRACED, FILTERED, OURS, PROXY, ACTRAIL = "untraced", "filtered", "tracerig", "mitmproxy", "actrail"
+_BASELINES = (UNTRACED, FILTERED)
+_TRACERS = {OURS: "builtin", **{name: str(HERE / name) for name in _BASELINES}}
 T = TypeVar("T")
 
 
@@ -53,14 +54,14 @@ class Rig:
                 samples[name].append(measures[name]())
         return {name: values[1:] for name, values in samples.items()}
 
-    def compare(self, case: Case, figure: Callable[[Sample], T]) -> dict[str, list[T]]:
+    def compare(self, case: Case, figure: Callable[[Sample], T], *more: str) -> dict[str, list[T]]:
         def measure(contender: str) -> Callable[[], T]:
             return lambda: figure(self.run(case, contender))
 
-        return self.interleave({contender: measure(contender) for contender in self.contenders})
+        return self.interleave({contender: measure(contender) for contender in (*self.contenders, *more)})
 
     def run(self, case: Case, contender: str) -> Sample:
-        level: Level = "llm" if contender in (UNTRACED, PROXY) else "bytes"
+        level: Level = "llm" if contender in (*_BASELINES, PROXY) else "bytes"
         options = Options(
             out=self.scratch / contender,
             tracer=_TRACERS.get(contender, contender),
@@ -70,8 +71,8 @@ class Rig:
         if results.interrupted:
             raise KeyboardInterrupt
         (result,) = results.results
-        # With no evidence the baseline always fails its level; its scenario must still have taken place.
-        whole = result.verdict == "pass" or (contender == UNTRACED and "scenario" not in result.detail)
+        # With no evidence a baseline always fails its level; its scenario must still have taken place.
+        whole = result.verdict == "pass" or (contender in _BASELINES and "scenario" not in result.detail)
         if not result.runs or not result.runs[0].workload_seconds or not (whole or contender == ACTRAIL):
             raise TracerigError(f"{case.name} under {contender}: {result.verdict}.", result.detail)
         if not whole:

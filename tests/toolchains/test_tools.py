@@ -61,6 +61,11 @@ def test_one_that_is_absent_old_broken_or_overruled_is_provisioned(
     assert said[0] == "provisioning actionlint from conda-forge"
 
 
+def test_no_unpacked_package_is_kept_beside_the_entry(mirror, cache):
+    tool("actionlint")
+    assert list(cache.rglob("actionlint-1.9.0*/")) == []
+
+
 def test_the_mirror_may_come_from_condarc(mirror, tmp_path, monkeypatch):
     (tmp_path / "condarc").write_text(f"channels:\n  - other\nchannel_alias: '{mirror.as_uri()}'\n")
     monkeypatch.delenv("CONDA_CHANNEL_ALIAS")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -31,9 +32,12 @@ async def _install(spec: str, prefix: Path, cache: Path) -> None:
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     print(*(record.file_name for record in records), sep="\n", flush=True)
+    # In the prefix, so that packages that were half unpacked go with it when the install is cut short.
+    packages = prefix / ".packages"
     await rattler.install(
-        records, prefix, cache / "packages", execute_link_scripts=False, show_progress=False, client=client
+        records, prefix, packages, execute_link_scripts=False, show_progress=False, client=client
     )
+    shutil.rmtree(packages)
 
 
 if __name__ == "__main__":

@@ -14,24 +14,20 @@ def shipped() -> Path:
 
 def cache_dir() -> Path:
     """Builds, toolchains and probe plans. It may not exist yet, and is safe to delete."""
-    return _users_folder("TRACERIG_CACHE", "cache", "the cache")
+    return _users_folder("TRACERIG_CACHE", "XDG_CACHE_HOME", "~/.cache", "the cache")
 
 
 def swarm_root() -> Path:
     """The state of background agents, unless a command names another folder."""
-    return _users_folder("TRACERIG_SWARM_ROOT", "state", "the swarm", "swarm")
+    return _users_folder("TRACERIG_SWARM_ROOT", "XDG_STATE_HOME", "~/.local/state", "the swarm", "swarm")
 
 
-def _users_folder(setting: str, kind: str, purpose: str, *below: str) -> Path:
+def _users_folder(setting: str, xdg: str, usual: str, purpose: str, *below: str) -> Path:
     if chosen := os.environ.get(setting):
         return Path(chosen).absolute()
-    import platformdirs  # not on the start-up path of every command
-
-    try:
-        folder = Path(getattr(platformdirs, f"user_{kind}_dir")("tracerig"), *below)
-    except RuntimeError:
-        folder = Path("~")
-    # Older releases of platformdirs leave the `~` as it is.
+    base = os.environ.get(xdg, "")
+    # The XDG specification has a relative path ignored. With no home, the `~` stays.
+    folder = Path(base if os.path.isabs(base) else os.path.expanduser(usual), "tracerig", *below)
     if folder.parts[0] == "~":
         raise InputError(
             f"user {os.getuid()} has no home folder, so there is no place for {purpose}.",

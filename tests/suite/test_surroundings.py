@@ -11,6 +11,7 @@ from tests.suite.helpers import results, tracerig, write_case
 from tracerig.cli import main
 from tracerig.errors import InputError
 from tracerig.model.case import load_case
+from tracerig.paths import cache_dir, swarm_root
 
 ASCII = {"LANG": "C", "LC_ALL": "POSIX", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
@@ -59,6 +60,15 @@ def test_a_path_that_is_not_utf_8_is_named_as_the_cause(tmp_path):
     done = tracerig("check", write_case(tmp_path, os.fsdecode(b"caf\xe9")), "--out", tmp_path / "out")
     assert done.returncode == 2
     assert "is not UTF-8: it has the byte 0xe9" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("xdg", "cache", "state"),
+    [("/xdg", "/xdg", "/xdg"), *((ignored, "/me/.cache", "/me/.local/state") for ignored in ("", "here"))],
+)
+def test_the_users_folders_are_where_xdg_says(monkeypatch, xdg, cache, state):
+    monkeypatch.setattr(os, "environ", {"HOME": "/me", "XDG_CACHE_HOME": xdg, "XDG_STATE_HOME": xdg})
+    assert (str(cache_dir()), str(swarm_root())) == (f"{cache}/tracerig", f"{state}/tracerig/swarm")
 
 
 @pytest.mark.parametrize("command", [["doctor"], ["check", "go-net-http"]])

@@ -69,6 +69,7 @@ def test_flags_override_the_script(tmp_path):
         (["--net-pid", "99999999"], None, "no process 99999999"),
         (["--ledger", "/proc/none/ledger"], None, "cannot write /proc/none/ledger"),
         (["--script", "/proc/none"], None, "cannot read /proc/none"),
+        ([], '{\r\n"seed": 1,\r\n"deltas": NaN\r\n}', "invalid character (line 3)"),
         ([], "{", "not a JSON object"),
         ([], '{"delta": 3}', "Did you mean 'deltas'?"),
         ([], '{"faults": [{"kind": "stal"}]}', "Did you mean 'stall'?"),
@@ -87,8 +88,17 @@ def test_bad_input_gets_one_message(tmp_path, capfd, flags, script, complaint):
     assert (out, len(err.splitlines())) == ("", 2)
 
 
-@pytest.mark.parametrize("flag", ["--bind-port=65536", "--read-chunk-bytes=0", "--timeout-seconds=nan"])
-def test_a_number_out_of_range_names_its_flag(capfd, flag):
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--bind-port=65536",
+        "--read-chunk-bytes=0",
+        "--timeout-seconds=nan",
+        "--local-stream-response-text=caf\udce9",
+        "--local-tool-command=caf\udce9",
+    ],
+)
+def test_a_bad_value_names_its_flag(capfd, flag):
     with pytest.raises(SystemExit):
         cli.main(["provider", flag])
     assert f"argument {flag.partition('=')[0]}: " in capfd.readouterr().err

@@ -2,12 +2,12 @@
 
 import argparse
 import dataclasses
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from tracerig.agents.acp.result import Ended
 from tracerig.agents.acp.settings import Options
+from tracerig.cli._text import utf8_text
 from tracerig.errors import suggest
 
 _MODES = ("bypassPermissions", "acceptEdits", "default", "auto", "dontAsk", "plan")
@@ -22,13 +22,6 @@ exit status:
 Every flag but --task, --output and --trace has a variable, which the flag beats: BUZZ_PRIVATE_KEY,
 BUZZ_RELAY_URL, and BUZZ_ACP_ before the names of the rest, as in BUZZ_ACP_AGENT_COMMAND. The flags of
 buzz-acp's service, such as --agents, --heartbeat-interval and --initial-message, do nothing."""
-
-
-def _text(value: str) -> str:
-    try:
-        return os.fsencode(value).decode()
-    except UnicodeDecodeError:
-        raise argparse.ArgumentTypeError("it is not UTF-8") from None
 
 
 def _path(value: str) -> str:
@@ -80,20 +73,20 @@ _FLAGS = {
     "max-turn-duration": _Flag("SECONDS", _seconds, "caps the task's maxDurationMs (default: 7200)"),
     "idle-timeout": _Flag("SECONDS", _seconds, "fail after this much silence in the turn (default: 900)"),
     "turn-timeout": _Flag("SECONDS", _seconds, "an older name for --idle-timeout"),
-    "model": _Flag("ID", _text, "set where the agent offers it"),
-    "effort-level": _Flag("LEVEL", _text, "set where the agent offers it"),
-    "mcp-command": _Flag("CMD", _text, "an MCP server for the session"),
-    "session-title": _Flag("TEXT", _text, "a title for the session"),
-    "system-prompt": _Flag("TEXT", _text, "standing instructions for this agent"),
+    "model": _Flag("ID", utf8_text, "set where the agent offers it"),
+    "effort-level": _Flag("LEVEL", utf8_text, "set where the agent offers it"),
+    "mcp-command": _Flag("CMD", utf8_text, "an MCP server for the session"),
+    "session-title": _Flag("TEXT", utf8_text, "a title for the session"),
+    "system-prompt": _Flag("TEXT", utf8_text, "standing instructions for this agent"),
     "system-prompt-file": _Flag("FILE", _path, "the same, from a file"),
-    "team-instructions": _Flag("TEXT", _text, "standing instructions for its whole team"),
+    "team-instructions": _Flag("TEXT", utf8_text, "standing instructions for its whole team"),
     "base-prompt-file": _Flag("FILE", _path, "replaces the base prompt"),
     "no-base-prompt": _Flag("", _switch, "leave out the base prompt and the Task Session section"),
     "private-key": _Flag(
-        "KEY", _text, "the agent's Nostr key, hex or nsec. Prefer the variable: ps shows flags"
+        "KEY", utf8_text, "the agent's Nostr key, hex or nsec. Prefer the variable: ps shows flags"
     ),
-    "relay-url": _Flag("URL", _text, "its relay (default with a key: ws://localhost:3000)"),
-    "agent-owner": _Flag("PUBKEY", _text, "fetch the core memory that the agent keeps for this owner"),
+    "relay-url": _Flag("URL", utf8_text, "its relay (default with a key: ws://localhost:3000)"),
+    "agent-owner": _Flag("PUBKEY", utf8_text, "fetch the core memory that the agent keeps for this owner"),
     "memory": _Flag("", _switch, "fetch it (the default)"),
     "no-memory": _Flag("", _switch, "do not fetch it"),
 }

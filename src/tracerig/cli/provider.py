@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from tracerig.cli._text import utf8_text
 from tracerig.model.script import Script, read_script
 from tracerig.provider import server
 from tracerig.provider.settings import Settings, Upstream
@@ -45,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("local-stream mode").add_argument
-    add("--local-stream-response-text", dest="text", help="a fixed reply")
+    add("--local-stream-response-text", dest="text", type=utf8_text, help="a fixed reply")
     add(
         "--local-stream-reasoning-tokens",
         dest="reasoning_deltas",
@@ -57,6 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--local-tool-command",
         dest="commands",
         action="append",
+        type=utf8_text,
         metavar="COMMAND",
         help="have the agent run this in its shell tool first; repeatable",
     )

@@ -85,8 +85,12 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
 
 
 def read_script(path: Path) -> Script:
+    raw = read_text(path).encode()
     try:
-        table = msgspec.json.decode(read_text(path), type=dict[str, Any])
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path} is not a JSON object: {error}.", "Mend the script.") from error
+        table = msgspec.json.decode(raw, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        cause = re.sub(
+            r"byte (\d+)", lambda at: f"line {len(raw[: int(at[1]) + 1].splitlines())}", str(error)
+        )
+        raise InputError(f"{path} is not a JSON object: {cause}.", "Mend the script.") from error
     return convert(table, Script, path)

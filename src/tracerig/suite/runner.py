@@ -15,7 +15,7 @@ from tracerig.model.case import Case, Run
 from tracerig.model.result import Result, Results
 from tracerig.process import Network, raise_if_aborted
 from tracerig.report import now
-from tracerig.suite import adapt, saved
+from tracerig.suite import live, saved
 from tracerig.suite.builds import build_case, recipes_of
 from tracerig.suite.draw import draw
 from tracerig.suite.drivers import Context, Driver
@@ -55,6 +55,11 @@ def _validate(options: Options) -> None:
         raise InputError(f"there is no sabotage '{options.sabotage}'.", suggest(options.sabotage, SABOTAGE))
     if options.jobs < 1:
         raise InputError(f"cannot run {options.jobs} jobs at a time.", "Give --jobs 1 or more.")
+
+
+def _through_relay(run: Run) -> Run:
+    """The provider sees the tracer's socket, which says nothing of the workload."""
+    return msgspec.structs.replace(run, expect=msgspec.structs.replace(run.expect, caller=None, relayed=True))
 
 
 def _versions(artifacts: Mapping[str, Artifact]) -> dict[str, str]:
@@ -101,19 +106,19 @@ class _Runner:
         if not levels:
             problem = Problem("unsupported", "the tracer offers none of this case's levels")
             return msgspec.structs.replace(entry, problem=problem)
-        upstream = adapt.upstream_for(case, options)
+        upstream = live.upstream_for(case, options)
         prepared = self._prepare()
 
         def perform(run: Run) -> SavedRun:
             if prepared.done():
                 prepared.result()  # no run is begun for a tracer that is known to be missing
-            if upstream and not adapt.can_be_live(run):
+            if upstream and not live.possible(run):
                 problem = Problem("unsupported", "a real provider cannot be made to play this run's part")
                 return SavedRun(name=run.name, coverage=run.coverage, problem=problem)
             if upstream:
-                run = adapt.to_live(run, options)
+                run = live.adapt(run, options)
             if self._tracer.relays:
-                run = adapt.to_relay(run)
+                run = _through_relay(run)
             setup = Setup(
                 case=case,
                 run=run,

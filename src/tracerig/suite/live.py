@@ -1,4 +1,4 @@
-"""Fitting a run to a real provider or a relaying tracer. The one place where `expect` is loosened."""
+"""Running a case against a real provider, which follows no script."""
 
 from msgspec.structs import replace
 
@@ -21,13 +21,12 @@ def upstream_for(case: Case, options: Options) -> Upstream | None:
     )
 
 
-def can_be_live(run: Run) -> bool:
+def possible(run: Run) -> bool:
     """A relay injects no faults and carries no WebSocket."""
     return not (run.provider.faults or run.expect.websocket)
 
 
-def to_live(run: Run, options: Options) -> Run:
-    """A real provider follows no script."""
+def adapt(run: Run, options: Options) -> Run:
     return replace(
         run,
         model=options.model or run.model,
@@ -35,8 +34,3 @@ def to_live(run: Run, options: Options) -> Run:
         bystander="plain" if run.provider.gather_calls == 1 else "same",
         expect=replace(run.expect, **dict.fromkeys([*_SCRIPTED, *(["model"] if options.model else [])])),
     )
-
-
-def to_relay(run: Run) -> Run:
-    """The provider sees the tracer's socket, which says nothing of the workload."""
-    return replace(run, expect=replace(run.expect, caller=None, relayed=True))

@@ -42,6 +42,8 @@ def drive(session: nox.Session, *command: str, log: bool = True) -> None:
 def add_case(case: Entry) -> None:
     def run(session: nox.Session) -> None:
         out = ROOT / "results" / case.name
+        # The folder tells `invoke report` that this session ran.
+        out.mkdir(parents=True, exist_ok=True)
         # If a step before the check fails, the last run's verdict must not stand for this one.
         for report in ("results.json", "junit.xml", "report.html", "summary.md"):
             (out / report).unlink(missing_ok=True)

@@ -6,13 +6,18 @@ import msgspec
 
 from fuzz import traffic
 from fuzz.inputs import MARK, Choices, parts
-from tests.decode.helpers import IN, OUT, play, post, response
+from tests.decode.helpers import IN, OUT, play, post, response, sse
+from tracerig.recorder.decode.limits import JSON_DEPTH
 
 
 def seeds() -> Iterator[bytes]:
     for number, (path, request) in enumerate(traffic.REQUESTS.items()):
         for reply in traffic.replies(path):
             yield MARK.join([bytes([number]), msgspec.json.encode(request), reply])
+    # Only JSON with this many brackets has its depth measured.
+    deep = b'{"model": "m", "a": "\\"[{\\\\", "b": %s%s}' % (b"[" * JSON_DEPTH, b"]" * JSON_DEPTH)
+    for body in (deep, deep.replace(b"[]", b"")):
+        yield MARK.join([b"\0", body, sse(body, b"[DONE]") + b"event: error\rdata: no\r\r"])
 
 
 def exchange(data: bytes) -> tuple[bytes, bytes]:

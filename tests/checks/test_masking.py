@@ -39,8 +39,8 @@ def test_other_headers_are_kept(name):
 
 
 def test_query_parameters():
-    target = f"/key=1?alt=sse&key={KEY}&monkey=2&access_token={KEY}"
-    masked = "/key=1?alt=sse&key=***&monkey=2&access_token=***"
+    target = f"/key=1?alt=sse&key={KEY}&monkey=2&access_token={KEY}&idToken={KEY}&untoken=3&maxTokens=4"
+    masked = "/key=1?alt=sse&key=***&monkey=2&access_token=***&idToken=***&untoken=3&maxTokens=4"
     assert mask_target(target) == masked
     assert sent(request(target=target)) == request(target=masked)
 

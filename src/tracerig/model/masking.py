@@ -20,13 +20,15 @@ PLACEHOLDER = b"***"
 H2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 _SECRET = (
-    rb"(?:[\w-]*[-_])?(?:"
+    rb"(?:"
     rb"(?:api|access|subscription|auth|secret|private|virtual|functions|litellm|rapidapi)[-_]?key"
     rb"|auth|authentication|authorization|cookie|credential|jwt|jwt[-_]assertion"
     rb"|password|secret|signature|token)"
 )
-_SECRET_HEADER = re.compile(_SECRET, re.I)
-_SECRET_PARAMETER = re.compile(rb"[?&](?:key|sig|" + _SECRET + rb")=([^&]*)", re.I)
+_SECRET_HEADER = re.compile(rb"(?:[\w-]*[-_])?" + _SECRET, re.I)
+# As in access_token or accessToken.
+_PREFIX = rb"(?:[\w-]*(?-i:[-_]|[a-z0-9](?=[A-Z])))?"
+_SECRET_PARAMETER = re.compile(rb"[?&](?:key|sig|" + _PREFIX + _SECRET + rb")=([^&]*)", re.I)
 
 _REQUEST_LINE = re.compile(rb"[\r\n]*([A-Z]{3,16}) (\S+)")
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")

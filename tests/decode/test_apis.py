@@ -157,6 +157,11 @@ def test_an_anthropic_error_event():
     assert (call.outcome, call.reason, call.reply.text) == ("error", "Overloaded", "ab")
 
 
+def test_a_long_error_is_not_cut_inside_a_key():
+    reply = {"error": {"message": "x " * 490 + "sk-0123456789abcdefghijklmnopqrstuvwxyz"}}
+    assert call_to(CHAT, reply).reason == "x " * 490 + "…"
+
+
 def test_an_anthropic_stream_that_ends_with_its_stop_reason():
     body = sse({"type": "message_delta", "delta": {"stop_reason": "end_turn"}})
     assert call_to(MESSAGES, body).outcome == "success"

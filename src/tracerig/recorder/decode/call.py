@@ -1,5 +1,7 @@
 """One LLM call, whatever carries it: its two events and its outcome."""
 
+import string
+
 from tracerig.model.llm import Outcome
 from tracerig.recorder.decode.apis import Dialect
 from tracerig.recorder.decode.context import Context
@@ -7,6 +9,7 @@ from tracerig.recorder.decode.events import CallEnded, CallStarted
 from tracerig.recorder.decode.jsonvalue import Object
 
 _LONGEST_REASON = 1000
+_IN_A_KEY = string.ascii_letters + string.digits + "_.~+/=:-"
 
 
 class Call:
@@ -58,7 +61,7 @@ class Call:
                 call=self._number,
                 exchange=self._exchange,
                 outcome=outcome,
-                reason=reason[:_LONGEST_REASON],
+                reason=_shortened(reason),
                 reply=self.reply.reply(),
                 response_model=self.reply.model,
                 response_id=self.reply.id,
@@ -83,3 +86,8 @@ class Call:
         if reply.finished:
             return "success", ""
         return "incomplete", f"{cut or 'the response ended'} before the reply's terminal event"
+
+
+def _shortened(reason: str) -> str:
+    """Never inside a word: an error may quote a key, and only a whole one gets masked."""
+    return reason if len(reason) <= _LONGEST_REASON else reason[:_LONGEST_REASON].rstrip(_IN_A_KEY) + "…"

@@ -14,6 +14,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, request, response
 from tracerig.cli import main
 from tracerig.model.evidence import Evidence
+from tracerig.recorder import open_trace
+from tracerig.recorder.export.evidence import as_evidence
 
 
 @pytest.fixture(autouse=True)
@@ -87,6 +89,15 @@ def test_otlp_is_valid_and_parented_as_the_actions_are(trace, capsys):
         assert re.fullmatch("[0-9a-f]{32} [0-9a-f]{16}", f"{span['traceId']} {span['spanId']}")
         assert int(span["startTimeUnixNano"]) <= int(span["endTimeUnixNano"])
     json_format.Parse(text, service.ExportTraceServiceRequest())  # refuses unknown fields and wrong types
+
+
+def test_evidence_ties_each_call_to_its_messages_by_hash(trace):
+    with open_trace(trace) as opened:
+        evidence, calls = as_evidence(opened, content=False), list(opened.calls())
+    hashes = {action.http.body_sha256 for action in evidence.actions if action.http}
+    whole = [call for call in calls if call.status == "success"]
+    assert whole
+    assert hashes >= {each for call in whole for each in (call.request_sha256, call.response_sha256)}
 
 
 def test_evidence_has_every_member_of_its_type(trace, capsys):

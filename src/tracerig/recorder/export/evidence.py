@@ -11,6 +11,11 @@ from tracerig.recorder.store.reader import Trace
 from tracerig.recorder.store.records import Action, Exec, HttpMessage, Link, LlmRequest, LlmResponse, Row
 
 
+def as_evidence(trace: Trace, *, content: bool) -> evidence.Evidence:
+    """All of `as_json` in memory, for a program that judges it."""
+    return msgspec.json.decode(b"".join(as_json(trace, content=content)), type=evidence.Evidence)
+
+
 def as_json(trace: Trace, *, content: bool) -> Iterator[bytes]:
     """One Evidence on one line, in pieces, so that memory does not grow with the trace.
 
@@ -54,7 +59,11 @@ def _action(action: Action) -> evidence.Action:
     match detail := action.detail:
         case HttpMessage():
             http = evidence.Http(
-                direction=detail.direction, method=detail.method, path=detail.path, status=detail.status
+                direction=detail.direction,
+                method=detail.method,
+                path=detail.path,
+                status=detail.status,
+                body_sha256=None if detail.problem else detail.body_sha256,
             )
         case LlmRequest():
             request = evidence.Request(model=detail.model, body=detail.body, messages=detail.messages)

@@ -16,7 +16,7 @@ _FRAME_HEAD = re.compile(rb"\0\0.\x04\0{5}|\0[\0-\x40].\x01[\0-\x2d]\0[\0-\x0f].
 class Scanner(Masker):
     """A name comes before its value, so nothing has to be held back: remembering a little is enough."""
 
-    def __init__(self, secrets: Secrets, *, inside_value: bool, until_frames: bool) -> None:
+    def __init__(self, secrets: Secrets, *, inside_value: bool, until_frames: bool = False) -> None:
         """With `until_frames` it gives up at what may be HTTP/2, in which it would find no credential."""
         self._secrets = secrets
         self._until_frames = until_frames

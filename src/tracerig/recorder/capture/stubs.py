@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from tracerig.recorder.capture._native import lib
 
-_JB, _JAE, _JE, _JNE, _JG = "0f 82", "0f 83", "0f 84", "0f 85", "0f 8f"
+_JB, _JAE, _JE, _JNE, _JA, _JG = "0f 82", "0f 83", "0f 84", "0f 85", "0f 87", "0f 8f"
 _SYS_GETPID, _SYS_GETTID, _SYS_CLOCK_GETTIME = 39, 186, 228
 # A function gets this many stack arguments passed on, in case it is not the one that it was taken for.
 _STACK_ARGUMENTS = 8
@@ -162,32 +162,32 @@ class Stub:
         restore = "58  59  5a  5e  5f  41 58  41 59  41 5b"  # pop rax, rcx, rdx, rsi, rdi, r8, r9, r11
         exits = []
 
-        def give_up_if(condition: str) -> None:
-            self.add({"zero": "0f 84", "not zero": "0f 85", "above": "0f 87"}[condition], bytes(4))
+        def give_up_by(jump: str) -> None:
+            self.add(jump, bytes(4))
             exits.append(len(self.code))
 
         self.add("41 53  41 51  41 50  57  56  52  51  50")  # push the same
         start = self.here
         self._relative("4c 8b 05", ring_pointer)  # mov r8, [ring_pointer]
         self.add("4d 85 c0")  # test r8, r8
-        give_up_if("zero")
+        give_up_by(_JE)
         self.add(_LOAD_COUNT[count_rule] + "49 39 c9")  # cmp r9, rcx
-        give_up_if("above")
+        give_up_by(_JA)
         self.add("49 81 f9", _int32(lib.RING_BYTES))  # cmp r9, RING_BYTES
-        give_up_if("above")
+        give_up_by(_JA)
 
         self.add("41 8b 00")  # mov eax, [r8]: the state, which is too large when busy or closed
         self.add("4a 8d 8c 08", _int32(lib.RING_ENTRY_BYTES))  # lea rcx, [rax+r9+ENTRY]
         self.add("48 81 f9", _int32(lib.RING_BYTES))  # cmp rcx, RING_BYTES
-        give_up_if("above")
+        give_up_by(_JA)
         self.add("8d 90", _int32(_BUSY))  # lea edx, [rax+BUSY]
         self.add("f0 41 0f b1 10")  # lock cmpxchg [r8], edx
-        give_up_if("not zero")
+        give_up_by(_JNE)
 
         self.add("49 8d 74 00 04  31 ff")  # lea rsi, [r8+rax+4]; xor edi, edi: the real-time clock
         self._syscall(_SYS_CLOCK_GETTIME)
         self.add("85 c0")  # test eax, eax
-        give_up_if("not zero")
+        give_up_by(_JNE)
         self._syscall(_SYS_GETTID)
         self.add("48 8d 7e 10  48 ab")  # lea rdi, [rsi+16]; stosq
         self._relative("48 8d 05", start)  # lea rax, [start]
@@ -197,7 +197,7 @@ class Stub:
 
         self.add("42 8d 8c 0a", _int32(lib.RING_ENTRY_BYTES + _BUSY))  # lea ecx, [rdx+r9+ENTRY+BUSY]
         self.add("89 d0  f0 41 0f b1 08")  # mov eax, edx; lock cmpxchg [r8], ecx
-        give_up_if("not zero")
+        give_up_by(_JNE)
         self.add(restore)
         self._return()
 

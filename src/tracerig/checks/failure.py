@@ -6,11 +6,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tracerig.checks.spellings import spellings
-from tracerig.model.result import Check, Difference, Level
+from tracerig.model.result import Check, Difference, Finding, Level, Verdict
 
 # How wide an excerpt is, on each side of the first difference.
 _BEFORE, _AFTER = 32, 48
 _LONGEST_DETAIL = 1200
+# A check's `detail` quotes this many of its findings.
+_MOST_IN_A_LINE = 8
 # A run of this many bytes of a key is blotted out, so that a damaged or cut key is not shown either.
 _RUN = 12
 
@@ -24,15 +26,44 @@ class Contrast(NamedTuple):
 
 
 class Failure(Exception):
-    def __init__(self, detail: str, contrast: Contrast | None = None) -> None:
+    """One thing that is wrong. A level raises one that ends it, and gives others to `Findings`."""
+
+    def __init__(
+        self,
+        detail: str,
+        contrast: Contrast | None = None,
+        *,
+        call: int | None = None,
+        field: str | None = None,
+    ) -> None:
         super().__init__(detail)
-        self.detail = detail
-        self.contrast = contrast
+        self.detail, self.contrast, self.call, self.field = detail, contrast, call, field
 
 
-def differ(where: str, expected: object, seen: object) -> Failure:
+class NotJudged(Exception):
+    """The run holds nothing that could prove or disprove the level. The argument says why."""
+
+
+class Findings:
+    """What one level has found so far."""
+
+    def __init__(self) -> None:
+        self.wrong: list[Failure] = []
+        self.not_reported: dict[str, None] = {}
+
+    def add(self, *failures: Failure) -> None:
+        self.wrong += failures
+
+    def miss(self, *fields: str) -> None:
+        self.not_reported |= dict.fromkeys(fields)
+
+
+def differ(
+    where: str, expected: object, seen: object, *, call: int | None = None, field: str | None = None
+) -> Failure:
     """A failure that shows two values. Long ones are shown around their first differing byte."""
-    return Failure(f"{where} differs", Contrast(where, _as_bytes(expected), _as_bytes(seen)))
+    contrast = Contrast(where, _as_bytes(expected), _as_bytes(seen))
+    return Failure(f"{where} differs", contrast, call=call, field=field)
 
 
 def count(number: int, noun: str) -> str:
@@ -56,17 +87,35 @@ class Printer:
         forms = [form for key in keys if key for form in spellings(key, huffman=True)]
         self._runs = {form[at : at + _RUN] for form in forms for at in range(max(len(form) - _RUN, 0) + 1)}
 
-    def passed(self, level: Level, detail: str) -> Check:
-        return Check(name=level, verdict="pass", detail=self._line(detail))
+    def check(self, level: Level, verdict: Verdict, detail: str, findings: Findings) -> Check:
+        """Whatever `verdict` and `detail` say, a level that found anything wrong has failed."""
+        found = tuple(map(self._finding, findings.wrong))
+        if found:
+            said = "; ".join(each.detail for each in found[:_MOST_IN_A_LINE])
+            more = len(found) - _MOST_IN_A_LINE
+            verdict, detail = "fail", said + (f"; and {more:,} more" if more > 0 else "")
+        return Check(
+            name=level,
+            verdict=verdict,
+            detail=detail if found else self._line(detail),
+            difference=next((each.difference for each in found if each.difference), None),
+            findings=found,
+            not_reported=tuple(findings.not_reported),
+        )
 
     def failed(self, level: Level, failure: Failure) -> Check:
-        detail = self._line(failure.detail)
-        if failure.contrast is None:
-            return Check(name=level, verdict="fail", detail=detail)
-        shown = self._difference(*failure.contrast)
-        at = "" if shown.offset is None else f" at byte {shown.offset:,}"
-        detail += f"{at}: expected {_quoted(shown.expected)}, saw {_quoted(shown.seen)}"
-        return Check(name=level, verdict="fail", detail=detail, difference=shown)
+        findings = Findings()
+        findings.add(failure)
+        return self.check(level, "fail", "", findings)
+
+    def _finding(self, failure: Failure) -> Finding:
+        detail, shown = self._line(failure.detail), None
+        if failure.contrast:
+            shown = self._difference(*failure.contrast)
+            at = "" if shown.offset is None else f" at byte {shown.offset:,}"
+            detail += f"{at}: expected {_quoted(shown.expected)}, saw {_quoted(shown.seen)}"
+        field = failure.field and self._line(failure.field)
+        return Finding(detail=detail, call=failure.call, field=field, difference=shown)
 
     def _difference(self, where: str, expected: bytes, seen: bytes) -> Difference:
         offset = common_prefix(expected, seen)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from tracerig.checks import scenario
-from tracerig.checks.failure import Failure, Printer
+from tracerig.checks.failure import Failure, Findings, NotJudged, Printer
 from tracerig.checks.levels import CHECKS
 from tracerig.checks.subject import Subject
 from tracerig.checks.trial import Trial
 from tracerig.errors import InputError, suggest
-from tracerig.model.result import LEVELS, Check, Level
+from tracerig.model.result import DEFAULT_LEVELS, Check, Level
 
 
 def took_place(subject: Subject) -> bool:
@@ -20,7 +20,7 @@ def took_place(subject: Subject) -> bool:
     return True
 
 
-def judge(subject: Subject, levels: Iterable[Level] = LEVELS) -> list[Check]:
+def judge(subject: Subject, levels: Iterable[Level] = DEFAULT_LEVELS) -> list[Check]:
     """One check for each level, in order. If the scenario did not take place, every level fails."""
     levels = list(levels)
     for level in levels:
@@ -35,10 +35,15 @@ def judge(subject: Subject, levels: Iterable[Level] = LEVELS) -> list[Check]:
     except Failure as failure:
         unmet = Failure(f"the scenario did not take place: {failure.detail}", failure.contrast)
         return [printer.failed(level, unmet) for level in levels]
-    checks = []
-    for level in levels:
-        try:
-            checks.append(printer.passed(level, CHECKS[level](trial)))
-        except Failure as failure:
-            checks.append(printer.failed(level, failure))
-    return checks
+    return [_judge(trial, level, printer) for level in levels]
+
+
+def _judge(trial: Trial, level: Level, printer: Printer) -> Check:
+    findings = Findings()
+    try:
+        return printer.check(level, "pass", CHECKS[level](trial, findings), findings)
+    except NotJudged as reason:
+        return printer.check(level, "not judged", str(reason), findings)
+    except Failure as failure:
+        findings.add(failure)
+        return printer.check(level, "fail", "", findings)

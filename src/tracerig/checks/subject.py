@@ -25,3 +25,5 @@ class Subject(Struct, frozen=True, kw_only=True):
     exit_code: int = 0
     # All that the tracer wrote or printed, by the name that a failure should give it.
     files: Mapping[str, Path | bytes] = {}
+    # Unix nanoseconds just before the launch, and just after the evidence was collected.
+    window: tuple[int, int] | None = None

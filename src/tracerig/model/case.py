@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from tracerig.errors import InputError, suggest
 from tracerig.model import settings, template
 from tracerig.model.expect import Expect
-from tracerig.model.result import LEVELS, Coverage, Level
+from tracerig.model.result import DEFAULT_LEVELS, LEVELS, Coverage, Level
 from tracerig.model.script import Script
 from tracerig.paths import shipped
 
@@ -62,7 +62,7 @@ class _File(Run, frozen=True, kw_only=True):
     """case.toml, in which a run's keys may stand at the top as defaults."""
 
     description: Annotated[str, Meta(min_length=1)]
-    levels: Annotated[tuple[Level, ...], Meta(min_length=1)] = LEVELS
+    levels: Annotated[tuple[Level, ...], Meta(min_length=1)] = DEFAULT_LEVELS
     default: bool = True
     proxy_mode: Literal["local-stream", "forward"] = "local-stream"
     upstream_base_url: str | None = None

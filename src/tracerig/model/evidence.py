@@ -1,14 +1,17 @@
 """The claim: what a tracer says that it saw. This is the published evidence format."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import msgspec
 from msgspec import Struct
 
+from tracerig.model.conversation import Turn
 from tracerig.model.llm import Message, Outcome, Reply
 
 Direction = Literal["outbound", "inbound"]
 Source = Literal["TlsUserSpace", "Syscall"]
+# An object of its own, so that a status that was left out can be told from a stated `success`.
+_UNSTATED = cast(Outcome, "".join(["suc", "cess"]))
 
 
 class Row(Struct, frozen=True, kw_only=True):
@@ -24,6 +27,7 @@ class Row(Struct, frozen=True, kw_only=True):
     pid: int | None = None
     # False when the tracer knows that bytes of this row, or just before it, are missing.
     complete: bool = True
+    server_port: int | None = None
 
 
 class Http(Struct, frozen=True, kw_only=True):
@@ -38,11 +42,15 @@ class Http(Struct, frozen=True, kw_only=True):
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    """The detail of an `llm.request`: the JSON body as sent or, failing that, its messages."""
+    """The detail of an `llm.request`: what was asked, in one or more of three forms, each of which is judged.
+
+    `body` is the JSON as sent, `conversation` is its neutral form, and `messages` are its roles and texts.
+    """
 
     model: str | None = None
     body: dict[str, Any] | None = None
     messages: tuple[Message, ...] | None = None
+    conversation: tuple[Turn, ...] | None = None
 
 
 class Program(Struct, frozen=True, kw_only=True):
@@ -50,20 +58,44 @@ class Program(Struct, frozen=True, kw_only=True):
 
     executable: str
     argv: tuple[str, ...] = ()
+    parent_pid: int | None = None
+    # Of the process, if this was its last program. A signal is its number negated, or 128 plus its number.
+    exit_code: int | None = None
+
+
+class Server(Struct, frozen=True, kw_only=True):
+    """Where a call or an HTTP message went: a name or an address, and a port."""
+
+    host: str | None = None
+    port: int | None = None
 
 
 class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Something that happened. Its kind says which of the details it has."""
+    """Something that happened. Its kind says which of the details it has. Times are Unix nanoseconds."""
 
     id: str
     # http.message, llm.call, llm.request, llm.response, process.exec, agent.invocation, or any other.
     kind: str
     pid: int | None = None
-    status: Outcome = "success"
+    status: Outcome = _UNSTATED
     http: Http | None = None
     request: Request | None = None
     response: Reply | None = None
     program: Program | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    server: Server | None = None
+    # Of an `llm.call` or its `llm.response`: the model and the id that the reply names, and its HTTP status.
+    response_model: str | None = None
+    response_id: str | None = None
+    http_status: int | None = None
+    # The status says only whether an error was raised, as a span's does. Then `error` covers a cut reply
+    # too, and `success` a reply that the client chose to leave.
+    coarse_status: bool = False
+
+    @property
+    def states_status(self) -> bool:
+        return self.status is not _UNSTATED
 
 
 class Link(Struct, frozen=True, kw_only=True):

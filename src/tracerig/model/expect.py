@@ -1,6 +1,8 @@
 """What must have happened for a run to prove anything: a case's `expect` table."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from tracerig.model.ledger import Protocol
 from tracerig.model.llm import Api, Outcome
@@ -35,7 +37,11 @@ class Expect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     caller: str | None = None
     # The caller is a fork that ran no program of its own, so no `process.exec` has its pid.
     forked: bool = False
-    # The library that every TLS row must name.
-    library: str | None = None
+    # The library that every TLS row must name, or its several names.
+    library: str | tuple[str, ...] | None = None
     # Another process holds the socket for the caller, so the truth is the `pid=N` that the workload prints.
     relayed: bool = False
+    # The workload also talks to servers that are not the provider, of which the ledger knows nothing.
+    other_peers: bool = False
+    # Texts that mark a request as a side call, whose reply the workload may never read.
+    side_calls: tuple[Annotated[str, Meta(min_length=1)], ...] = ()

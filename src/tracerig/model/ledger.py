@@ -12,10 +12,22 @@ import msgspec
 from msgspec import Struct
 
 from tracerig.errors import InputError
+from tracerig.model.conversation import Turn
 from tracerig.model.llm import Api, Message, Outcome, Reply
 
 VERSION = 1
 Protocol = Literal["http/1.1", "h2"]
+
+
+class Times(Struct, frozen=True):
+    """Unix nanoseconds. The client began before `asked`, and can have seen neither of the others sooner."""
+
+    # Just after the whole request had arrived.
+    asked: int
+    # Just before the first byte of the reply was written.
+    reply_began: int | None = None
+    # Just before the write that held the finish reason or, without one, the last write of the reply.
+    reply_ended: int | None = None
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -37,6 +49,17 @@ class Call(Struct, frozen=True, kw_only=True):
     concurrent: int = 1
     # A WebSocket `response.create` that asks for no output. A tracer may leave it out.
     prewarm: bool = False
+    # The fields below are None in a ledger that was written before they were kept.
+    # What this request holds, with each role as the API has it (Gemini's `model` is `assistant`).
+    conversation: tuple[Turn, ...] | None = None
+    # As the reply named them, if it got that far.
+    response_model: str | None = None
+    response_id: str | None = None
+    times: Times | None = None
+    # Why it is `incomplete`: the provider cut it, or stalled until the client left, or the client just left.
+    stopped: Literal["cut", "stall", "client"] | None = None
+    # The offset in the inbound stream up to which a trace must match for this call's sake.
+    required: int | None = None
 
 
 class Exchange(Struct, frozen=True, kw_only=True):
@@ -50,6 +73,16 @@ class Exchange(Struct, frozen=True, kw_only=True):
     response_encoding: str | None = None
     websocket: bool = False
     calls: tuple[Call, ...] = ()
+    # The fields below are None in a ledger that was written before they were kept.
+    # The request's `Host` or `:authority`.
+    authority: str | None = None
+    # For a WebSocket, these four are of the upgrade.
+    times: Times | None = None
+    # Offsets in the connection's streams. All outbound bytes before `request_end` had arrived by the time
+    # that the inbound byte at `reply_start` was written. `required` is as for a call.
+    request_end: int | None = None
+    reply_start: int | None = None
+    required: int | None = None
 
 
 class Stream(Struct, frozen=True):

@@ -27,6 +27,10 @@ class Usage(Struct, frozen=True):
 
     input_tokens: int | None = None
     output_tokens: int | None = None
+    # The first two are parts of the input, and the last is a part of the output.
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
 
 class Reply(Struct, frozen=True, kw_only=True):

@@ -7,8 +7,20 @@ from msgspec import Meta, Struct
 
 Level = Literal["bytes", "http", "llm", "graph", "otel", "process", "secrets", "isolation"]
 LEVELS: tuple[Level, ...] = get_args(Level)
-Verdict = Literal["pass", "fail", "unsupported", "skipped", "error"]
-WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "skipped", "pass", "unsupported")
+# What a case or `judge` gets without asking. It never grows: a later level is asked for by name.
+DEFAULT_LEVELS: tuple[Level, ...] = (
+    "bytes",
+    "http",
+    "llm",
+    "graph",
+    "otel",
+    "process",
+    "secrets",
+    "isolation",
+)
+# Only a level is ever `not judged`: the run gave it nothing that could prove or disprove it.
+Verdict = Literal["pass", "fail", "unsupported", "skipped", "error", "not judged"]
+WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "skipped", "not judged", "pass", "unsupported")
 # Controlled: the library under the probes is a stand-in made for the test.
 Coverage = Literal["real", "controlled"]
 
@@ -24,12 +36,26 @@ class Difference(Struct, frozen=True, kw_only=True):
     column: int | None = None
 
 
+class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that a level found wrong."""
+
+    detail: str
+    # The index of the ledger's call and the name of the field, where it is about one.
+    call: int | None = None
+    field: str | None = None
+    difference: Difference | None = None
+
+
 class Check(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # A proof level or, in a case that drives agents, a scenario.
     name: str
     verdict: Verdict
     detail: str
+    # That of the first finding that has one.
     difference: Difference | None = None
+    findings: tuple[Finding, ...] = ()
+    # Fields that the truth has, and that would have been compared had the tracer reported them.
+    not_reported: tuple[str, ...] = ()
 
 
 def overall(checks: Iterable[Check]) -> tuple[Verdict, str]:

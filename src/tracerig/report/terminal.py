@@ -7,7 +7,7 @@ from tracerig.model.result import Result
 from tracerig.report.text import explain, label, printable
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "red", "known": "yellow", "skipped": "yellow"}
-_MARKS = {"pass": "", "fail": "!", "error": "!", "skipped": "-", "unsupported": "-"}
+_MARKS = {"pass": "", "fail": "!", "error": "!", "skipped": "-", "unsupported": "-", "not judged": "?"}
 
 
 def render(result: Result, width: int) -> Text:

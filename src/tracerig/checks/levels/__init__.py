@@ -1,12 +1,13 @@
-"""A module for each proof level. Its `check` says what it compared, or raises a Failure."""
+"""A module for each proof level. Its `check` notes what is wrong, and says what it compared."""
 
 from collections.abc import Callable
 
+from tracerig.checks.failure import Findings
 from tracerig.checks.levels import bytes_, graph, http, isolation, llm, otel, process, secrets
 from tracerig.checks.trial import Trial
 from tracerig.model.result import Level
 
-CHECKS: dict[Level, Callable[[Trial], str]] = {
+CHECKS: dict[Level, Callable[[Trial, Findings], str]] = {
     "bytes": bytes_.check,
     "http": http.check,
     "llm": llm.check,

@@ -1,6 +1,6 @@
 """`bytes`: each connection's rows join up to exactly the ledger's plaintext."""
 
-from tracerig.checks.failure import Contrast, Failure, common_prefix, count
+from tracerig.checks.failure import Contrast, Failure, Findings, common_prefix, count
 from tracerig.checks.streams import Run, Target
 from tracerig.checks.trial import Trial
 from tracerig.model.evidence import Evidence
@@ -8,7 +8,7 @@ from tracerig.model.evidence import Evidence
 _SOCKET = "socket-syscall"
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     streams, evidence = trial.streams, trial.evidence
     if streams.stray:
         raise _stray(trial, streams.stray[0])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracerig.checks.actions import CALL_REQUEST, CALL_RESPONSE, name
 from tracerig.checks.calls import group
-from tracerig.checks.failure import Failure, count, differ
+from tracerig.checks.failure import Failure, Findings, count, differ
 from tracerig.checks.levels.http import claimed_line, request_lines, response_lines
 from tracerig.checks.pairing import pair
 from tracerig.checks.trial import Trial
@@ -28,7 +28,7 @@ class _Claim(NamedTuple):
     response: _Message | None
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     _check_references(trial)
     whole = trial.actions.of("llm.call")
     halves = [_halves(trial, call) for call in whole]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tracerig.checks.actions import name
 from tracerig.checks.calls import NONE, group
-from tracerig.checks.failure import Failure, count, differ
+from tracerig.checks.failure import Failure, Findings, count, differ
 from tracerig.checks.pairing import pair
 from tracerig.checks.trial import Trial
 from tracerig.model.evidence import Action
@@ -13,7 +13,7 @@ from tracerig.model.ledger import Connection, Exchange
 from tracerig.model.masking import mask_target
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     truths = [
         (lines, connection, needed and trial.truth.is_needed(connection))
         for connection in trial.truth.connections

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tracerig.checks.actions import name
-from tracerig.checks.failure import Failure, count
+from tracerig.checks.failure import Failure, Findings, count
 from tracerig.checks.spellings import spellings
 from tracerig.checks.trial import Trial
 from tracerig.checks.truth import Made, calls_on
@@ -15,7 +15,7 @@ from tracerig.checks.truth import Made, calls_on
 _REPLY_CHARACTERS, _SHORTEST_REPLY, _REPLIES = 64, 12, 4
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     subject = trial.subject
     made = calls_on(trial.truth.bystander)
     if not (made and subject.bystander_key):

@@ -7,7 +7,7 @@ from functools import cache
 from tracerig.checks import calls
 from tracerig.checks.actions import name
 from tracerig.checks.calls import NONE, Facts, group
-from tracerig.checks.failure import Failure, common_prefix, count, differ
+from tracerig.checks.failure import Failure, Findings, common_prefix, count, differ
 from tracerig.checks.pairing import Pairing, pair
 from tracerig.checks.trial import Trial
 from tracerig.checks.truth import Made
@@ -16,7 +16,7 @@ from tracerig.model.evidence import Action
 _KINDS = ("llm.call", "llm.request", "llm.response")
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     made, needed = trial.truth.made, trial.truth.needed
     whole, requests, responses = (trial.actions.of(kind) for kind in _KINDS)
     check_counts(trial, {kind: len(trial.actions.of(kind)) for kind in _KINDS}, "action")

@@ -4,7 +4,7 @@ from collections import Counter
 
 from tracerig.checks.actions import name
 from tracerig.checks.calls import NONE, group
-from tracerig.checks.failure import Failure, common_prefix, count, differ
+from tracerig.checks.failure import Failure, Findings, common_prefix, count, differ
 from tracerig.checks.levels.llm import check_counts
 from tracerig.checks.pairing import pair
 from tracerig.checks.spans import Span, read_spans
@@ -13,7 +13,7 @@ from tracerig.checks.trial import Trial
 _HALVES = ("llm.request", "llm.response")
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     if trial.evidence.otlp is None:
         raise Failure("the evidence has no OTLP")
     spans = read_spans(trial.evidence.otlp)

@@ -4,7 +4,7 @@ import re
 
 from tracerig.checks.actions import name
 from tracerig.checks.calls import NONE, group
-from tracerig.checks.failure import Failure, count
+from tracerig.checks.failure import Failure, Findings, count
 from tracerig.checks.pairing import pair
 from tracerig.checks.trial import Trial
 from tracerig.checks.truth import Made, owners
@@ -13,7 +13,7 @@ from tracerig.model.evidence import Action
 _PID_LINE = re.compile(rb"^pid=(\d{1,10})\b", re.M)
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     calls = _attribute(trial)
     callers = {call.pid for call in calls.values()}
     execs = [each for each in trial.actions.of("process.exec") if each.program and each.program.executable]

@@ -1,13 +1,13 @@
 """`secrets`: the run's API key is nowhere in what the tracer kept."""
 
-from tracerig.checks.failure import Failure
+from tracerig.checks.failure import Failure, Findings
 from tracerig.checks.spellings import spellings
 from tracerig.checks.trial import Trial
 
 _SHORTEST_HALF = 12
 
 
-def check(trial: Trial) -> str:
+def check(trial: Trial, findings: Findings) -> str:
     key = trial.subject.key
     # A key that is cut in two, by a page, a frame or a record, still has one half whole.
     # One that is hidden only at its two ends still has the half in between.

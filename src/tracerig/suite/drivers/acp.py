@@ -17,7 +17,7 @@ from tracerig.checks import Subject, judge
 from tracerig.model.evidence import Evidence
 from tracerig.model.expect import Expect
 from tracerig.model.ledger import Ledger
-from tracerig.model.result import LEVELS, Check
+from tracerig.model.result import DEFAULT_LEVELS, Check
 from tracerig.model.script import Count, Script
 from tracerig.paths import cache_dir
 from tracerig.process import Completed, complete, python_module, tail
@@ -29,7 +29,7 @@ _TRACERIG = python_module("tracerig")
 # Past the task's own deadline, the command itself has hung.
 _SLACK_SECONDS = 60
 # Isolation needs a bystander, and the cases of each vendor have one.
-_LEVELS = tuple(level for level in LEVELS if level != "isolation")
+_LEVELS = tuple(level for level in DEFAULT_LEVELS if level != "isolation")
 
 
 class AcpAgent(Struct, frozen=True, forbid_unknown_fields=True):

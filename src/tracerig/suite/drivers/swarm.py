@@ -22,7 +22,7 @@ from tracerig.errors import TracerigError
 from tracerig.model.evidence import Evidence
 from tracerig.model.expect import Expect
 from tracerig.model.ledger import Call, Connection, Ledger
-from tracerig.model.result import LEVELS, Check
+from tracerig.model.result import DEFAULT_LEVELS, Check
 from tracerig.model.script import Script
 from tracerig.paths import cache_dir
 from tracerig.process import Network, Tree, clean_environment, python_module, tail
@@ -35,7 +35,7 @@ _ID = "agent"
 _COMMAND_SECONDS = 180.0
 _WAIT = ("--wait", "--timeout", "150")
 # There is no bystander.
-_LEVELS = [level for level in LEVELS if level != "isolation"]
+_LEVELS = [level for level in DEFAULT_LEVELS if level != "isolation"]
 Step = Callable[[], str]
 
 

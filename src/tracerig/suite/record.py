@@ -85,6 +85,7 @@ def record(setup: Setup, folder: Path) -> SavedRun:
         unisolated=network.reason or None,
         notes=tuple(recording.notes),
         tracer_files=tuple(saved.tracer_files(folder)),
+        window=recording.window,
     )
 
 
@@ -104,6 +105,7 @@ class _Recording:
         self.expect = self._run.expect
         self.notes: list[str] = []
         self.workload_seconds = 0.0
+        self.window: tuple[int, int] | None = None
 
     def perform(self) -> int:
         """Returns the workload's exit status."""
@@ -136,8 +138,11 @@ class _Recording:
             setup.prepared.result()
             with setup.tracer.session(stage) as session:
                 self._probe(session)
+                opened = time.time_ns()
                 exit_code = self._launch(session, shared)
-                (self._folder / saved.EVIDENCE).write_bytes(msgspec.json.encode(session.collect()))
+                evidence = session.collect()
+                self.window = (opened, time.time_ns())
+                (self._folder / saved.EVIDENCE).write_bytes(msgspec.json.encode(evidence))
         return exit_code
 
     def without_keys(self, text: str) -> str:

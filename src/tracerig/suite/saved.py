@@ -47,6 +47,8 @@ class SavedRun(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     # What `secrets` and `isolation` search. With one of them gone, they could pass wrongly.
     tracer_files: tuple[str, ...] = ()
+    # Unix nanoseconds just before the launch, and just after the evidence was collected.
+    window: tuple[int, int] | None = None
 
 
 class SavedCase(Struct, frozen=True, kw_only=True):

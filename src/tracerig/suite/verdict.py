@@ -133,6 +133,7 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
             stdout=(folder / saved.STDOUT).read_bytes(),
             exit_code=run.exit_code,
             files=written | {name: folder / name for name in (saved.STDOUT, saved.STDERR)},
+            window=run.window,
         )
     except OSError as error:
         raise InputError(f"cannot read the run saved in {folder}: {error}.", "Run the case again.") from error
@@ -163,7 +164,13 @@ def _merge(runs: Sequence[RunResult], position: int) -> Check:
         return check
     among = runs if check.verdict == "pass" else [run]
     detail = "; ".join(_in_run(each, each.checks[position].detail, runs) for each in among)
-    return msgspec.structs.replace(check, detail=detail)
+    findings = tuple(
+        msgspec.structs.replace(finding, detail=_in_run(each, finding.detail, runs))
+        for each in runs
+        for finding in each.checks[position].findings
+    )
+    not_reported = dict.fromkeys(name for each in runs for name in each.checks[position].not_reported)
+    return msgspec.structs.replace(check, detail=detail, findings=findings, not_reported=tuple(not_reported))
 
 
 def _in_run(run: RunResult, detail: str, runs: Sequence[RunResult]) -> str:

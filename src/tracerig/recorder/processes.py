@@ -18,8 +18,11 @@ _INVOCATION_EXEC = "agent.invocation.exec"
 class Process:
     """One process, for as long as it runs one program."""
 
-    def __init__(self, writer: Writer, pid: int, start_ns: int, parent: "Process | None") -> None:
+    def __init__(
+        self, writer: Writer, pid: int, start_ns: int, parent: "Process | None", parent_pid: int | None = None
+    ) -> None:
         self.pid = pid
+        self._parent_pid = parent_pid
         self._writer = writer
         self._start_ns = start_ns
         # What it was forked from, or what it was before its exec.
@@ -44,7 +47,8 @@ class Process:
 
     def execute(self, time_ns: int, program: Exec) -> "Process":
         self.end(time_ns, None)
-        successor = Process(self._writer, self.pid, time_ns, self)
+        successor = Process(self._writer, self.pid, time_ns, self, self._parent_pid)
+        program = msgspec.structs.replace(program, parent_pid=self._parent_pid)
         successor._exec = self._child(time_ns, program, _CONTAINS_EXEC)
         self._writer.add_action(successor._exec)
         return successor

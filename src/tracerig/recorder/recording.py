@@ -58,7 +58,9 @@ class Recording:
                     closed.close(event.time_ns)
             case events.Forked():
                 parent = self._processes.get(event.parent_pid) or self._root
-                self._processes[event.pid] = Process(self._writer, event.pid, event.time_ns, parent)
+                self._processes[event.pid] = Process(
+                    self._writer, event.pid, event.time_ns, parent, event.parent_pid
+                )
             case events.Executed():
                 program = Exec(
                     executable=mask_text(event.executable, self._secrets),

@@ -1,6 +1,7 @@
 """A trace in the published evidence format."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -8,7 +9,17 @@ from tracerig.model import evidence
 from tracerig.recorder.export import otlp
 from tracerig.recorder.export.pieces import json_array
 from tracerig.recorder.store.reader import Trace
-from tracerig.recorder.store.records import Action, Exec, HttpMessage, Link, LlmRequest, LlmResponse, Row
+from tracerig.recorder.store.records import (
+    Action,
+    Detail,
+    Exec,
+    HttpMessage,
+    Link,
+    LlmCall,
+    LlmRequest,
+    LlmResponse,
+    Row,
+)
 
 
 def as_evidence(trace: Trace, *, content: bool) -> evidence.Evidence:
@@ -24,7 +35,7 @@ def as_json(trace: Trace, *, content: bool) -> Iterator[bytes]:
     head = {"version": 1, "health": trace.health, "diagnostics": [str(each) for each in trace.diagnostics]}
     members = {
         b"rows": json_array(_row(trace, row) for row in trace.rows()),
-        b"actions": json_array(map(_action, trace.actions())),
+        b"actions": json_array(_action(trace, action) for action in trace.actions()),
         b"links": json_array(map(_link, trace.links())),
         b"roots": json_array(map(str, trace.children(None))),
         b"otlp": otlp.encoded(trace, content=content),
@@ -47,6 +58,7 @@ def _row(trace: Trace, row: Row) -> evidence.Row:
         symbol=row.symbol,
         pid=row.pid,
         complete=not row.lost,
+        server_port=stream.server_port,
     )
 
 
@@ -54,9 +66,20 @@ def _link(link: Link) -> evidence.Link:
     return evidence.Link(parent=str(link.parent), child=str(link.child), role=link.role)
 
 
-def _action(action: Action) -> evidence.Action:
-    http = request = response = program = None
-    match detail := action.detail:
+def _action(trace: Trace, action: Action) -> evidence.Action:
+    return evidence.Action(
+        id=str(action.id),
+        kind=action.kind,
+        pid=action.pid,
+        status=action.status,
+        start_ns=action.start_ns,
+        end_ns=action.end_ns,
+        **_details(trace, action.detail),
+    )
+
+
+def _details(trace: Trace, detail: Detail) -> dict[str, Any]:
+    match detail:
         case HttpMessage():
             http = evidence.Http(
                 direction=detail.direction,
@@ -65,19 +88,21 @@ def _action(action: Action) -> evidence.Action:
                 status=detail.status,
                 body_sha256=None if detail.problem else detail.body_sha256,
             )
+            return {"http": http, "server": otlp.server(trace, detail)}
+        case LlmCall():
+            return {"server": otlp.server(trace, detail), "http_status": detail.http_status}
         case LlmRequest():
-            request = evidence.Request(model=detail.model, body=detail.body, messages=detail.messages)
+            return {
+                "request": evidence.Request(model=detail.model, body=detail.body, messages=detail.messages)
+            }
         case LlmResponse():
-            response = detail.reply
+            return {"response": detail.reply, "response_model": detail.model, "response_id": detail.id}
         case Exec():
-            program = evidence.Program(executable=detail.executable, argv=detail.argv)
-    return evidence.Action(
-        id=str(action.id),
-        kind=action.kind,
-        pid=action.pid,
-        status=action.status,
-        http=http,
-        request=request,
-        response=response,
-        program=program,
-    )
+            program = evidence.Program(
+                executable=detail.executable,
+                argv=detail.argv,
+                parent_pid=detail.parent_pid,
+                exit_code=detail.returncode,
+            )
+            return {"program": program}
+    return {}

@@ -43,6 +43,9 @@ def attributes(
         "gen_ai.response.finish_reasons": [reply.finish_reason] if reply.finish_reason else None,
         "gen_ai.usage.input_tokens": reply.usage.input_tokens,
         "gen_ai.usage.output_tokens": reply.usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": reply.usage.cache_read_tokens,
+        "gen_ai.usage.cache_write.input_tokens": reply.usage.cache_write_tokens,
+        "gen_ai.usage.reasoning.output_tokens": reply.usage.reasoning_tokens,
     }
     if call.first_chunk_ns is not None and (call.websocket or settings.get("gen_ai.request.stream")):
         found["gen_ai.response.time_to_first_chunk"] = call.first_chunk_ns / 1e9

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tracerig.model.evidence import Server
 from tracerig.recorder.export import genai
 from tracerig.recorder.export.pieces import json_array
 from tracerig.recorder.store.reader import Trace
@@ -81,6 +82,16 @@ def spans(trace: Trace, *, content: bool) -> Iterator[Json]:
         yield span | {"attributes": _pairs(attributes)}
 
 
+def server(trace: Trace, sent: LlmCall | HttpMessage) -> Server:
+    """As the request named it or, for a port that it left out, as the socket had it."""
+    host, colon, port = (sent.authority or "").rpartition(":")
+    has_port = colon and port.isdecimal() and len(port) <= 5
+    return Server(
+        host=(host if has_port else sent.authority or "").strip("[]") or None,
+        port=int(port) if has_port else trace.streams[sent.stream].server_port,
+    )
+
+
 def _span_id(trace: Trace, action: int) -> str:
     """The same in every export, and unlike those of other traces: some back ends key on it alone."""
     return f"{(int(trace.run.id[:16], 16) + action) % ((1 << 64) - 1) + 1:016x}"
@@ -102,6 +113,7 @@ def _attributes(trace: Trace, action: Action, content: bool) -> Json:
                 "process.executable.path": detail.executable,
                 "process.command_args": list(detail.argv) if content else None,
                 "process.exit.code": detail.returncode,
+                "process.parent_pid": detail.parent_pid,
             }
         case Invocation():
             return {
@@ -130,12 +142,11 @@ def _call_attributes(trace: Trace, call: LlmCall, content: bool) -> Json:
     assert isinstance(asked, LlmRequest)
     assert isinstance(answer, LlmResponse | None)
     stream = trace.streams[call.stream]
-    host, colon, port = (call.authority or "").rpartition(":")
-    has_port = colon and port.isdecimal() and len(port) <= 5
+    peer = server(trace, call)
     return {
         **genai.attributes(call, asked, answer, content=content),
-        "server.address": (host if has_port else call.authority or "").strip("[]") or None,
-        "server.port": int(port) if has_port else stream.server_port,
+        "server.address": peer.host,
+        "server.port": peer.port,
         "tracerig.llm.api": call.api,
         "tracerig.llm.prewarm": call.prewarm or None,
         "tracerig.capture.source": stream.source,

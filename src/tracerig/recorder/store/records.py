@@ -63,6 +63,8 @@ class Exec(Struct, frozen=True, kw_only=True, tag="process.exec", tag_field="kin
     argv: tuple[str, ...]
     # None if the process went on to another exec, or its end was not seen.
     returncode: int | None = None
+    # The process that forked this one. None for the traced command itself.
+    parent_pid: int | None = None
 
 
 class Invocation(Struct, frozen=True, kw_only=True, tag="agent.invocation", tag_field="kind"):

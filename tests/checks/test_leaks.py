@@ -39,6 +39,12 @@ DISGUISES = {
 }
 
 
+def unjudged(subject, level, *words):
+    [check] = judge(subject, [level])
+    assert check.verdict == "not judged", check.detail
+    assert all(each in check.detail for each in words), check.detail
+
+
 def keeping(data, subject=None):
     return replace(subject or run(), files={"log": data})
 
@@ -99,8 +105,8 @@ def test_files_on_disk(tmp_path):
 
 @pytest.mark.parametrize("level", ["secrets", "isolation"])
 def test_absence_counts_only_beside_a_matched_call(level):
-    fails(replace(run(), evidence=Evidence(version=1)), level, "proves nothing")
-    fails(
+    unjudged(replace(run(), evidence=Evidence(version=1)), level, "proves nothing")
+    unjudged(
         replace(run([call(0, f"{run().marker} and more")]), evidence=run().evidence), level, "proves nothing"
     )
     passes(claiming(run(), rows=[]), level)
@@ -109,8 +115,8 @@ def test_absence_counts_only_beside_a_matched_call(level):
 
 def test_the_bystander_must_have_called():
     subject = run()
-    fails(replace(subject, ledger=Ledger(subject.ledger.connections[:1])), "isolation", "made no call")
-    fails(
+    unjudged(replace(subject, ledger=Ledger(subject.ledger.connections[:1])), "isolation", "made no call")
+    unjudged(
         replace(subject, bystander_key=None, expect=replace(subject.expect, prints_reply=False)), "isolation"
     )
 

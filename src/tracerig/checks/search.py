@@ -1,38 +1,55 @@
 """Looking for something in all that a tracer kept: its evidence, and its files."""
 
-import mmap
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from tracerig.checks.failure import count
+from tracerig.checks.failure import NotJudged, count
+from tracerig.checks.layers import Budget, Layer, Unopened, layers
 from tracerig.checks.subject import Subject
 from tracerig.errors import InputError
 
-Buffer = bytes | mmap.mmap
+_BYTES = bytes(range(256))
+
+
+class _Straw(NamedTuple):
+    place: str
+    layer: Layer
+    # The bytes that it does not have. Most needles have one of them, and need not be looked for.
+    absent: frozenset[int]
+
+    def __str__(self) -> str:
+        through = self.layer.through
+        return f"{self.place}, inside {' and then '.join(through)}" if through else self.place
 
 
 class Haystack:
+    """A place is a file, a part of the evidence, or the joined rows of one direction of a stream."""
+
     def __init__(self, subject: Subject) -> None:
         evidence = subject.evidence
         streams = defaultdict(list)
         for row in evidence.rows:
             streams[f"the {row.direction} rows of stream {row.stream}"].append(row.data)
-        self._streams = list(streams)
-        self._ends = list(accumulate(sum(map(len, rows)) for rows in streams.values()))
-        self._rows = b"".join(data for rows in streams.values() for data in rows)
         labels = list(dict.fromkeys((row.stream, row.library, row.symbol) for row in evidence.rows))
-        self._parts: dict[str, Path | bytes] = {
-            "the evidence's OTLP": msgspec.json.encode(evidence.otlp),
-            "the evidence": msgspec.json.encode([replace(evidence, rows=(), otlp=None), labels]),
-        }
-        self._parts |= {f"the tracer's {name}": file for name, file in subject.files.items()}
+        places = {place: b"".join(rows) for place, rows in streams.items()}
+        places["the evidence's OTLP"] = msgspec.json.encode(evidence.otlp)
+        places["the evidence"] = msgspec.json.encode([replace(evidence, rows=(), otlp=None), labels])
+        places |= {f"the tracer's {name}": _content(file) for name, file in subject.files.items()}
+        self._streams = set(streams)
+        self._straws: list[_Straw] = []
+        self._unopened: list[str] = []
+        budget = Budget()
+        for place, data in places.items():
+            try:
+                for layer in layers(data, budget, places.get(f"{place}-wal", b"")):
+                    self._straws.append(_Straw(place, layer, frozenset(_BYTES.translate(None, layer.data))))
+            except Unopened as reason:
+                self._unopened.append(f"{place} could not be searched in full: {reason}")
         self.extent = ", ".join(
             [
                 count(len(evidence.rows), "row"),
@@ -41,36 +58,32 @@ class Haystack:
             ]
         )
 
-    def find(self, needles: Mapping[bytes, str]) -> str | None:
-        """Say how and where the first needle is kept. A needle may run across the rows of a stream."""
-        for needle, name in needles.items():
-            if (at := self._rows.find(needle)) >= 0:
-                return f"{name} in {self._streams[bisect_right(self._ends, at)]}"
-        for where, data in self.parts():
-            for needle, name in needles.items():
-                if (at := data.find(needle)) >= 0:
-                    return f"{name} in {where}, at byte {at:,}"
-        return None
+    def find(self, needles: Mapping[bytes, str]) -> dict[str, str]:
+        """For each place that has a needle, how and where the first one is kept."""
+        found: dict[str, str] = {}
+        for straw in self._straws:
+            data, through = straw.layer
+            for needle, name in () if straw.place in found else needles.items():
+                if straw.absent.isdisjoint(needle) and (at := data.find(needle)) >= 0:
+                    exact = not (through or straw.place in self._streams)
+                    found[straw.place] = f"{name} in {straw}" + (f", at byte {at:,}" if exact else "")
+                    break
+        return found
 
-    def parts(self) -> Iterator[tuple[str, Buffer]]:
-        """All but the rows. Each is good until the next is asked for."""
-        for where, part in self._parts.items():
-            with _opened(part) as data:
-                yield where, data
+    def parts(self) -> Iterator[tuple[str, bytes]]:
+        """Every layer of all but the rows, after its place."""
+        return ((each.place, each.layer.data) for each in self._straws if each.place not in self._streams)
+
+    def require_whole(self) -> None:
+        """That nothing was found means nothing unless everything was opened."""
+        if self._unopened:
+            raise NotJudged(self._unopened[0])
 
 
-@contextmanager
-def _opened(part: Path | bytes) -> Iterator[Buffer]:
-    if isinstance(part, bytes):
-        yield part
-        return
+def _content(file: Path | bytes) -> bytes:
+    if isinstance(file, bytes):
+        return file
     try:
-        with part.open("rb") as file:
-            mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if part.stat().st_size else None
+        return file.read_bytes()
     except OSError as error:
-        raise InputError(f"cannot search {part}: {error.strerror}.", "Run the case again.") from error
-    if mapped is None:
-        yield b""
-        return
-    with mapped:
-        yield mapped
+        raise InputError(f"cannot search {file}: {error.strerror}.", "Run the case again.") from error

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from tracerig.checks.actions import Actions
 from tracerig.checks.calls import Calls
-from tracerig.checks.failure import Failure
+from tracerig.checks.failure import NotJudged
 from tracerig.checks.search import Haystack
 from tracerig.checks.streams import Streams
 from tracerig.checks.subject import Subject
@@ -40,6 +40,6 @@ class Trial:
         if not any(
             target.connection.id in carriers and not target.preamble for _, target in self.streams.matched
         ):
-            raise Failure(
+            raise NotJudged(
                 "nothing in the trace matches a call in the ledger, and an empty trace proves nothing"
             )

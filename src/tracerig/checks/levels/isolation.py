@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tracerig.checks.actions import name
-from tracerig.checks.failure import Failure, Findings, count
+from tracerig.checks.failure import Failure, Findings, NotJudged, count
 from tracerig.checks.spellings import spellings
 from tracerig.checks.trial import Trial
 from tracerig.checks.truth import Made, calls_on
@@ -18,18 +18,19 @@ _REPLY_CHARACTERS, _SHORTEST_REPLY, _REPLIES = 64, 12, 4
 def check(trial: Trial, findings: Findings) -> str:
     subject = trial.subject
     made = calls_on(trial.truth.bystander)
-    if not (made and subject.bystander_key):
-        raise Failure("the bystander made no call, so its absence from the trace proves nothing")
-    signs = {"key": spellings(subject.bystander_key, huffman=True)}
+    signs = {"key": spellings(subject.bystander_key, huffman=True)} if subject.bystander_key else {}
     if subject.bystander_marker:
         signs["marker"] = spellings(subject.bystander_marker)
     if replies := dict(_replies(trial, made[:_REPLIES])):
         signs["reply"] = replies
     for sign, needles in signs.items():
-        if found := trial.haystack.find(needles):
-            raise Failure(f"the bystander's {sign} is {found}")
+        found = trial.haystack.find(needles).values()
+        findings.add(*(Failure(f"the bystander's {sign} is {where}") for where in found))
     if pids := trial.truth.bystander_pids:
-        _check_pids(trial, pids)
+        findings.add(*map(Failure, dict.fromkeys(_on_pids(trial, pids))))
+    if not made:
+        raise NotJudged("the bystander made no call, so its absence from the trace proves nothing")
+    trial.haystack.require_whole()
     trial.require_matched_call()
     return (
         f"the bystander made {count(len(made), 'call')}; none of {trial.haystack.extent} "
@@ -49,16 +50,16 @@ def _replies(trial: Trial, made: list[Made]) -> Iterator[tuple[bytes, str]]:
             yield received, "as it was sent"
 
 
-def _check_pids(trial: Trial, pids: set[int]) -> None:
+def _on_pids(trial: Trial, pids: set[int]) -> Iterator[str]:
     for row in trial.evidence.rows:
         if row.pid in pids:
-            raise Failure(f"a row of stream {row.stream} is on the bystander's pid {row.pid}")
+            yield f"a row of stream {row.stream} is on the bystander's pid {row.pid}"
     for action in trial.evidence.actions:
         if action.pid in pids:
-            raise Failure(f"{name(action)} is on the bystander's pid {action.pid}")
+            yield f"{name(action)} is on the bystander's pid {action.pid}"
     # A bare number could be anything, so in text it counts only after the word: as a log or OTLP has it.
     numbers = "|".join(map(str, pids)).encode()
     labelled = re.compile(rb'pid(?:",\s*"value":\s*\{\s*"\w+)?["\s:=]{1,4}(' + numbers + rb")\b")
     for where, data in trial.haystack.parts():
         if pid := next((int(found[1]) for found in labelled.finditer(data)), None):
-            raise Failure(f"the bystander's pid {pid} is in {where}")
+            yield f"the bystander's pid {pid} is in {where}"

@@ -102,7 +102,7 @@ def test_a_workload_that_hangs_is_stopped_with_all_its_children(tmp_path):
     then = f"os.system('setsid sleep {token} & sleep {token}')"
     case = write_case(tmp_path, extra='timeout_seconds = 3\nbystander = "plain"', then=then)
     done = tracerig("check", case, "--out", tmp_path / "out")
-    assert done.returncode == 1
+    assert done.returncode == 2
     assert "expected the workload to end within 3 s" in done.stdout
     assert survivors(token) == []
 

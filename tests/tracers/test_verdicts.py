@@ -53,7 +53,7 @@ def test_the_manuals_first_tracer_does_as_the_manual_says(tmp_path):
 
     result = run(*first)
     assert (passed(result), result["known_failure"]) == (["bytes", "isolation"], None)
-    assert result["detail"].rstrip("0123456789") in manual
+    assert result["detail"].partition(";")[0].rstrip("0123456789") in manual
     assert run(admission)["known_failure"] == "Headers are recorded as they are sent."
 
 
@@ -79,7 +79,7 @@ file = "${dir}/evidence.json"
         (["secrets", "llm"], "", 1, "but passed: llm"),
         (["secrets"], "sys.exit(3)", 1, "exited with 3"),
         (["secrets", "llm"], "sys.exit(3)", 1, "the scenario did not take place"),
-        (["secrets", "llm"], "__import__('time').sleep(600)", 1, "expected the workload to end"),
+        (["secrets", "llm"], "__import__('time').sleep(600)", 2, "expected the workload to end"),
     ],
     ids=["as-listed", "one-passes", "another-fails", "broken-workload", "hung-workload"],
 )
@@ -92,6 +92,7 @@ def test_a_known_failure_must_fail_exactly_as_listed(tmp_path, admitted, then, s
     )
     done = tracerig("check", *cases, "--tracer", file, "--out", tmp_path / "out")
     small, sound = results(tmp_path / "out")
-    assert (done.returncode, small["verdict"], sound["verdict"]) == (status, "fail", "pass")
+    verdict = "error" if status == 2 else "fail"
+    assert (done.returncode, small["verdict"], sound["verdict"]) == (status, verdict, "pass")
     assert small["known_failure"] == (None if status else "It prints the key.")
     assert said in small["detail"]

@@ -44,6 +44,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--strict", action="store_true", help="count a skipped case as a failure")
     add("--seed", type=int, metavar="N", help="draws markers, key, replies and usage (default: random)")
     add(
+        "--time-scale",
+        type=float,
+        default=1,
+        metavar="FACTOR",
+        help="multiply every time limit, for a slow machine (default: 1)",
+    )
+    add(
         "--level",
         action="append",
         choices=LEVELS,
@@ -78,6 +85,8 @@ def run(args: argparse.Namespace) -> int:
         jobs=args.jobs,
         strict=args.strict,
         seed=new_seed() if args.seed is None else args.seed,
+        seed_per_case=args.seed is None and len(cases) > 1,
+        time_scale=args.time_scale,
         levels=tuple(args.level),
         sabotage=args.sabotage,
         live=args.live,
@@ -87,8 +96,8 @@ def run(args: argparse.Namespace) -> int:
         on_progress=lambda step: log.print(step, style="dim"),
         on_result=lambda result: out.print(render(result, width)),
     )
-    seed = "" if args.recheck else f"Seed {options.seed}. "
+    seed = "Each case's seed is in results.json. " if options.seed_per_case else f"Seed {options.seed}. "
     with interrupted_once():
         results = recheck(args.recheck, options, args.cases) if args.recheck else check(cases, options)
-        out.print(f"{tally(results)}. {seed}Reports and evidence: {args.out}")
+        out.print(f"{tally(results)}. {'' if args.recheck else seed}Reports and evidence: {args.out}")
     return 128 + signal.SIGINT if results.interrupted else results.exit_code

@@ -35,6 +35,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--listen-fd", type=int, metavar="FD", help="serve this inherited listening socket instead")
     add("--script", type=Path, metavar="FILE", help="replies and faults, as JSON")
     add("--ledger", type=Path, metavar="FILE", help="where to record every connection")
+    # The suite's own: a socket that brings the script and takes the ledger.
+    add("--sealed-fd", type=int, help=argparse.SUPPRESS)
     add("--cert-dir", type=Path, metavar="DIR", help="where ca.pem and ca/ go (default: a temporary folder)")
     add("--net-pid", type=int, metavar="PID", help="a process in the clients' network, if it is another")
     add(
@@ -97,8 +99,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     upstream = Upstream(**{name: getattr(args, f"upstream_{name}") for name in Upstream.__struct_fields__})
     settings = Settings(
-        script=_script(args),
-        ledger=args.ledger,
+        script=server.seal(args.sealed_fd) if args.sealed_fd else _script(args),
+        ledger=args.sealed_fd or args.ledger,
         cert_dir=args.cert_dir,
         net_pid=args.net_pid,
         upstream=upstream if args.mode == "forward" else None,

@@ -2,13 +2,17 @@
 
 from tracerig.process.environment import clean_environment, python_module
 from tracerig.process.interrupts import interrupted_once
+from tracerig.process.limits import OutOfTime
 from tracerig.process.network import Network
 from tracerig.process.output import Completed, complete, tail
+from tracerig.process.spool import Spool, write_anew
 from tracerig.process.tree import Tree, aborting, raise_if_aborted, wait_any
 
 __all__ = [
     "Completed",
     "Network",
+    "OutOfTime",
+    "Spool",
     "Tree",
     "aborting",
     "clean_environment",
@@ -18,4 +22,5 @@ __all__ = [
     "raise_if_aborted",
     "tail",
     "wait_any",
+    "write_anew",
 ]

@@ -16,7 +16,7 @@ import msgspec
 from tracerig.errors import TracerigError
 from tracerig.model.ledger import Ledger, read_ledger
 from tracerig.model.script import Script
-from tracerig.process import Network, Tree, python_module, tail
+from tracerig.process import Network, OutOfTime, Spool, Tree, python_module, tail, wait_any, write_anew
 from tracerig.provider.readers import require_sdks
 from tracerig.provider.settings import Upstream
 
@@ -29,6 +29,9 @@ class Provider:
 
     It listens on a free loopback port of `network`, or on `listener`. With an `upstream` it forwards,
     and stays outside `network` itself so that it can reach the upstream.
+
+    A `sealed` one keeps the truth from other processes. Its script, ledger and log travel over sockets,
+    which /proc cannot open again, and become files only in `stop`.
     """
 
     def __init__(
@@ -39,20 +42,18 @@ class Provider:
         network: Network | None = None,
         listener: socket.socket | None = None,
         upstream: Upstream | None = None,
+        sealed: bool = False,
+        time_scale: float = 1,
     ) -> None:
         folder = folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)
-        script_file = folder / "script.json"
-        script_file.write_bytes(msgspec.json.encode(script))
+        self._script, self._script_file = msgspec.json.encode(script), folder / "script.json"
         self.ledger_file = folder / "ledger.jsonl"
         self._log = folder / "provider.log"
         self._unread = b""
-        flags = {
-            "script": script_file,
-            "ledger": self.ledger_file,
-            "cert-dir": folder / "certs",
-            "bind-port": 0,
-        }
+        self._time_scale = time_scale
+        self._withheld: dict[Path, Spool] = {}
+        flags: dict[str, object] = {"cert-dir": folder / "certs", "bind-port": 0}
         if upstream:
             # Raised here, a missing key or SDK is a MissingPrerequisite and not just a failed start.
             upstream.read_key()
@@ -65,16 +66,30 @@ class Provider:
             if upstream and network:
                 listener = listener or stack.enter_context(network.listen())
                 flags["net-pid"], network = network.pid, None
-            if listener:
-                flags["listen-fd"] = listener.fileno()
+            passed = {"listen-fd": listener.fileno()} if listener else {}
+            if sealed:
+                channel, far_end = self._withhold(self.ledger_file, stack)
+                passed["sealed-fd"] = far_end.fileno()
+                log = self._withhold(self._log, stack)[1].fileno()
+            else:
+                self._script_file.write_bytes(self._script)
+                flags |= {"script": self._script_file, "ledger": self.ledger_file}
+                log = stack.enter_context(self._log.open("wb")).fileno()
+            flags |= passed
             given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
             self._tree = Tree(
                 [*python_module("tracerig"), "provider", *given],
                 network=network,
                 stdout=subprocess.PIPE,
-                stderr=stack.enter_context(self._log.open("wb")),
-                pass_fds=[listener.fileno()] if listener else [],
+                stderr=log,
+                pass_fds=passed.values(),
             )
+            if sealed:
+                far_end.close()
+                # One that has died says why in its log.
+                with contextlib.suppress(ConnectionError):
+                    channel.sendall(self._script)
+                    channel.shutdown(socket.SHUT_WR)
         self.pid = self._tree.pid
         try:
             self.tls_base_url = self._announced("tls_base_url")
@@ -82,7 +97,7 @@ class Provider:
             self.ca_dir = Path(self._announced("ca_dir"))
             self.base_url = self._announced("proxy_base_url")
         except BaseException:
-            self._tree.close()
+            self._close()
             raise
         address = urlsplit(self.base_url)
         self.host, self.port = address.hostname or "", address.port or 0
@@ -100,12 +115,23 @@ class Provider:
 
     def stop(self) -> None:
         """Have it write every connection to the ledger, and exit."""
-        if self._tree.returncode is None:
-            with self._tree, contextlib.suppress(subprocess.TimeoutExpired):
+        ended_early = bool(self._withheld) and self._tree.poll() is not None
+        limit, late = _STOP_SECONDS * self._time_scale, False
+        try:
+            if self._tree.returncode is None:
                 self._tree.send_signal(signal.SIGTERM)
-                self._tree.wait(_STOP_SECONDS)
+                late = not wait_any([self._tree], limit)
+        finally:
+            self._close()
+        if late:
+            raise OutOfTime(self._with_reason(f"did not stop within {limit:g} s"))
         if self._tree.returncode != 0:
-            raise self._failure("failed, so its ledger may not be whole")
+            raise TracerigError(self._with_reason("failed, so its ledger may not be whole"))
+        if ended_early:
+            raise TracerigError(
+                "something ended the provider during the run, so its ledger may not be whole.",
+                "See that neither the tracer nor the workload signals a process that it did not start.",
+            )
 
     def ledger(self) -> Ledger:
         """Stops the provider first."""
@@ -121,9 +147,29 @@ class Provider:
             self.stop()
 
     def _announced(self, key: str) -> str:
-        if (value := self._next_value(key, _START_SECONDS)) is None:
-            raise self._failure("did not start")
-        return value
+        limit = _START_SECONDS * self._time_scale
+        deadline = time.monotonic() + limit
+        if (value := self._next_value(key, limit)) is not None:
+            return value
+        late = time.monotonic() >= deadline
+        self._close()
+        if late:
+            raise OutOfTime(self._with_reason(f"did not start within {limit:g} s"))
+        raise TracerigError(self._with_reason("did not start"))
+
+    def _withhold(self, file: Path, stack: contextlib.ExitStack) -> tuple[socket.socket, socket.socket]:
+        """Our end of a socket and the provider's. What it sends will be `file`."""
+        ours, theirs = map(stack.enter_context, socket.socketpair())
+        self._withheld[file] = Spool(os.dup(ours.fileno()))
+        return ours, theirs
+
+    def _close(self) -> None:
+        self._tree.close()
+        withheld, self._withheld = self._withheld, {}
+        for file, spool in withheld.items():
+            write_anew(file, spool.whole(), 0o600 if file == self.ledger_file else 0o666)
+        if withheld:
+            write_anew(self._script_file, self._script)
 
     def _next_value(self, key: str, timeout: float) -> str | None:
         assert self._tree.stdout is not None
@@ -140,6 +186,6 @@ class Provider:
                 return None
             self._unread += more
 
-    def _failure(self, what: str) -> TracerigError:
+    def _with_reason(self, what: str) -> str:
         said = tail(self._log.read_bytes()).removeprefix("tracerig: ")
-        return TracerigError(f"the provider {what}: {said or 'it gave no reason.'}")
+        return f"the provider {what}: {said or 'it gave no reason.'}"

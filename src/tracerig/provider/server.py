@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import errno
 import itertools
 import os
@@ -15,7 +16,10 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
 from tracerig.errors import InputError, TracerigError
+from tracerig.model.script import Script
 from tracerig.provider.certificates import Authority
 from tracerig.provider.connection import Connection
 from tracerig.provider.exchange import Service
@@ -27,6 +31,7 @@ from tracerig.provider.wire import Wire
 Announce = Callable[[str], None]
 _OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 _DESCRIPTOR_WAIT_SECONDS = 0.1
+_PR_SET_DUMPABLE = 4
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -53,6 +58,13 @@ def adopt(fd: int) -> socket.socket:
         raise InputError(f"descriptor {fd} is not a listening TCP socket.", "Check --listen-fd.")
     _require_loopback(listener.getsockname()[0])
     return listener
+
+
+def seal(fd: int) -> Script:
+    """Close this process's memory and descriptors to its own user, and then read the script from `fd`."""
+    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    with open(fd, "rb", closefd=False) as channel:
+        return msgspec.json.decode(channel.read(), type=Script)
 
 
 def serve(listener: socket.socket, settings: Settings, announce: Announce) -> None:
@@ -107,7 +119,7 @@ async def _run(listener: socket.socket, settings: Settings, announce: Announce) 
         await server.run()
 
 
-def _open_ledger(path: Path) -> IO[bytes]:
+def _open_ledger(path: Path | int) -> IO[bytes]:
     # It holds prompts, so it is for its owner alone.
     return open(path, "wb", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
 

@@ -40,7 +40,8 @@ class Upstream(Struct, frozen=True, kw_only=True):
 
 class Settings(Struct, frozen=True, kw_only=True):
     script: Script
-    ledger: Path | None = None
+    # A file, or the descriptor of a socket.
+    ledger: Path | int | None = None
     cert_dir: Path | None = None
     net_pid: int | None = None
     upstream: Upstream | None = None

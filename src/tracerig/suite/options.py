@@ -11,7 +11,8 @@ from tracerig.tracers import DEFAULT_TRACER
 
 
 def new_seed() -> int:
-    return secrets.randbelow(10**9)
+    # Too many to try against a marker, and still exact in any reader of JSON.
+    return secrets.randbelow(10**15)
 
 
 def _ignore(_: object) -> None:
@@ -28,6 +29,10 @@ class Options(Struct, frozen=True, kw_only=True):
     # Count a skip as a failure.
     strict: bool = False
     seed: int = field(default_factory=new_seed)
+    # Draw a seed for each case instead, so that a finished case's files say nothing of the next.
+    seed_per_case: bool = False
+    # Multiplies every time limit of a run.
+    time_scale: float = 1
     # Judge only these; none means all that each case asks for.
     levels: tuple[Level, ...] = ()
     sabotage: str | None = None

@@ -1,38 +1,35 @@
 """Performing one run: provider, tracer, workload and bystander in one network, and their files saved."""
 
 import contextlib
-import os
-import queue
-import subprocess
+import signal
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from tracerig.errors import MissingPrerequisite, TracerigError
+from tracerig.errors import TracerigError
 from tracerig.model import settings
 from tracerig.model.case import BUILD, Case, Run
 from tracerig.model.template import expand
 from tracerig.paths import shipped
-from tracerig.process import Network, Tree, tail, wait_any
+from tracerig.process import Network, OutOfTime, Tree, wait_any, write_anew
 from tracerig.provider import Provider, Upstream
-from tracerig.suite import saved
+from tracerig.suite import blame, saved
 from tracerig.suite.client import Client, as_plain_client, own_placeholders
 from tracerig.suite.draw import Draw
+from tracerig.suite.outsiders import Outsiders
 from tracerig.suite.saved import Problem, SavedRun
+from tracerig.suite.untraced import untraced
 from tracerig.toolchains import Artifact
-from tracerig.tracers import Session, Stage, Tracer
+from tracerig.tracers import Session, Stage
 
 T = TypeVar("T")
-_BYSTANDER_LOG = "bystander.log"
-_COMPANION_LOG = "companion.log"
 # How long a workload may take to fail in its own words, once the bystander that it waits for has.
 _ALONE_SECONDS = 20
 _STOP_SECONDS = 3
@@ -44,48 +41,64 @@ class Setup(Struct, frozen=True, kw_only=True):
     case: Case
     run: Run
     drawn: Draw
-    tracer: Tracer
+    session: Callable[[Stage], contextlib.AbstractContextManager[Session]]
     # The tracer gets ready while the provider starts.
     prepared: Future[str]
     artifacts: Mapping[str, Artifact]
     with_bystander: bool
     upstream: Upstream | None
+    time_scale: float = 1
 
 
-class _RunFailed(Exception):
-    """The workload or the tracer failed in a way that leaves nothing to judge."""
-
-
-class _ProbeMissed(_RunFailed):
-    pass
+class _ProbeMissed(Exception):
+    """The tracer says itself that it cannot see into the workload."""
 
 
 def record(setup: Setup, folder: Path) -> SavedRun:
+    run = _record(setup, folder)
+    if run.problem is None and blame.never_began(folder, setup.drawn) and _calls_by_itself(setup):
+        cause = (
+            f"the tracer never loaded, or never ran the workload: its command exited {run.exit_code} with no "
+            "connection and no evidence, and without the tracer the workload makes its call. Its stderr ends:"
+        )
+        detail = f"{cause}\n{blame.stderr_of(folder, setup.drawn)}"
+        return msgspec.structs.replace(run, problem=Problem("error", detail, unproven=True))
+    return run
+
+
+def _calls_by_itself(setup: Setup) -> bool:
+    """A control run, offline and with no tracer."""
+    control = msgspec.structs.replace(setup, session=untraced, with_bystander=False, upstream=None)
+    with tempfile.TemporaryDirectory(prefix="tracerig-") as folder:
+        _record(control, Path(folder))
+        return any(each.exchanges for each in blame.workloads_connections(Path(folder), setup.drawn))
+
+
+def _record(setup: Setup, folder: Path) -> SavedRun:
     began = time.monotonic()
     (folder / saved.TRACER).mkdir(parents=True)
     with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch, Network() as network:
         recording = _Recording(setup, folder, Path(scratch), network)
-        problem, exit_code = None, 0
+        problem = None
         try:
-            exit_code = recording.perform()
-        except _RunFailed as error:
-            problem = Problem("fail", recording.without_keys(str(error)), isinstance(error, _ProbeMissed))
-        except MissingPrerequisite as error:
-            problem = Problem("skipped", str(error))
+            recording.perform()
+        except _ProbeMissed as error:
+            problem = Problem("fail", str(error), of_tracer=True)
         except (TracerigError, OSError) as error:
-            problem = Problem("error", recording.without_keys(str(error)))
+            problem = blame.problem_of(error, folder, setup.drawn)
     return SavedRun(
         name=setup.run.name,
         coverage=setup.run.coverage,
         seconds=round(time.monotonic() - began, 3),
         workload_seconds=round(recording.workload_seconds, 4),
         expect=recording.expect,
-        exit_code=exit_code,
+        exit_code=recording.exit_code,
         problem=problem,
         unisolated=network.reason or None,
         notes=tuple(recording.notes),
         tracer_files=tuple(saved.tracer_files(folder)),
         window=recording.window,
+        had_key=recording.had_key,
     )
 
 
@@ -104,11 +117,12 @@ class _Recording:
         ]
         self.expect = self._run.expect
         self.notes: list[str] = []
-        self.workload_seconds = 0.0
+        self._limit = self._run.timeout_seconds * setup.time_scale
+        self.workload_seconds, self.exit_code, self.had_key = 0.0, 0, True
         self.window: tuple[int, int] | None = None
 
-    def perform(self) -> int:
-        """Returns the workload's exit status."""
+    def perform(self) -> None:
+        """The truth reaches the run's folder only after every process of the tracer's has ended."""
         setup = self._setup
         self.expect = self._filled(self._run.expect)
         script = msgspec.structs.replace(
@@ -117,7 +131,17 @@ class _Recording:
             # Neither client is answered until both are waiting, so the two always overlap.
             gather_clients=2 if setup.with_bystander else 1,
         )
-        with Provider(script, self._folder, network=self._network, upstream=setup.upstream) as provider:
+        with (
+            Provider(
+                script,
+                self._folder,
+                network=self._network,
+                upstream=setup.upstream,
+                sealed=True,
+                time_scale=setup.time_scale,
+            ) as provider,
+            Outsiders(self._folder, self._network, setup.drawn) as outsiders,
+        ):
             shared = self._fixed | {
                 "base_url": provider.url(tls=self._run.tls),
                 "proxy_url": provider.base_url,
@@ -133,21 +157,17 @@ class _Recording:
                 scratch=self._scratch / "tracer",
                 network=self._network,
                 placeholders=shared,
+                time_scale=setup.time_scale,
             )
             stage.scratch.mkdir()
             setup.prepared.result()
-            with setup.tracer.session(stage) as session:
+            with setup.session(stage) as session:
                 self._probe(session)
                 opened = time.time_ns()
-                exit_code = self._launch(session, shared)
+                self.exit_code = self._launch(session, shared, outsiders)
                 evidence = session.collect()
                 self.window = (opened, time.time_ns())
-                (self._folder / saved.EVIDENCE).write_bytes(msgspec.json.encode(evidence))
-        return exit_code
-
-    def without_keys(self, text: str) -> str:
-        drawn = self._setup.drawn
-        return text.replace(drawn.workload.key, "***").replace(drawn.bystander.key, "***")
+            write_anew(self._folder / saved.EVIDENCE, msgspec.json.encode(evidence))
 
     def _filled(self, table: T) -> T:
         known = self._fixed | own_placeholders(self._run, self._setup.drawn.workload)
@@ -167,41 +187,21 @@ class _Recording:
                 f"{artifact.version}; saw {probed.summary}."
             )
 
-    def _launch(self, session: Session, shared: Mapping[str, str]) -> int:
+    def _launch(self, session: Session, shared: Mapping[str, str], outsiders: Outsiders) -> int:
         run, drawn = self._run, self._setup.drawn
+        replaced = {**shared, **session.replacements}
+        ours = Client(run, drawn.workload, self._scratch / "workload", replaced, self._bin_dirs)
+        self.had_key = any(drawn.workload.key in text for text in (*ours.command, *ours.env.values()))
         with contextlib.ExitStack() as stack:
-
-            def log(name: str) -> IO[bytes]:
-                return stack.enter_context((self._folder / name).open("ab"))
-
-            def start(client: Client, command: tuple[str, ...], stdout: int | IO[bytes], name: str) -> Tree:
-                return stack.enter_context(
-                    Tree(
-                        command,
-                        env=client.env,
-                        cwd=client.work,
-                        network=self._network,
-                        stdout=stdout,
-                        stderr=log(name),
-                    )
-                )
-
-            def accompany(client: Client) -> None:
-                self._await_companion(start(client, client.companion, subprocess.PIPE, _COMPANION_LOG))
-
-            replaced = {**shared, **session.replacements}
-            ours = Client(run, drawn.workload, self._scratch / "workload", replaced, self._bin_dirs)
+            stack.callback(outsiders.stop)
             if ours.companion:
-                accompany(ours)
+                outsiders.start_companion(ours, self._limit)
+            stdout, stderr = (
+                stack.enter_context((self._folder / name).open("ab")) for name in (saved.STDOUT, saved.STDERR)
+            )
             launched = time.monotonic()
             workload = stack.enter_context(
-                session.launch(
-                    ours.command,
-                    env=ours.env,
-                    cwd=ours.work,
-                    stdout=log(saved.STDOUT),
-                    stderr=log(saved.STDERR),
-                )
+                session.launch(ours.command, env=ours.env, cwd=ours.work, stdout=stdout, stderr=stderr)
             )
             bystander = None
             if self._setup.with_bystander:
@@ -209,47 +209,26 @@ class _Recording:
                 other = Client(kind, drawn.bystander, self._scratch / "bystander", shared, self._bin_dirs)
                 # The workload's companion may lead to the tracer, which the bystander must go around.
                 if other.companion and session.replacements and other.companion != ours.companion:
-                    accompany(other)
-                bystander = start(other, other.command, log(_BYSTANDER_LOG), _BYSTANDER_LOG)
-            return self._await(workload, bystander, launched)
+                    outsiders.start_companion(other, self._limit)
+                bystander = outsiders.start_bystander(other)
+            return self._await(workload, bystander, launched, outsiders)
 
-    def _await_companion(self, companion: Tree) -> None:
-        assert companion.stdout is not None
-        output, first_line = os.dup(companion.stdout.fileno()), queue.SimpleQueue[bytes]()
-
-        def copy_to_log() -> None:
-            # To the end, or a companion that says much would block on a full pipe.
-            with open(output, "rb") as said, (self._folder / _COMPANION_LOG).open("ab", 0) as log:
-                log.write(line := said.readline())
-                first_line.put(line)
-                log.writelines(said)
-
-        threading.Thread(target=copy_to_log, daemon=True).start()
-        with contextlib.suppress(queue.Empty):
-            if first_line.get(timeout=self._run.timeout_seconds):
-                return
-        raise TracerigError("the case's companion did not become ready:", self._tail(_COMPANION_LOG))
-
-    def _await(self, workload: Tree, bystander: Tree | None, launched: float) -> int:
-        run = self._run
-        deadline = launched + run.timeout_seconds
-        wait_any(filter(None, (workload, bystander)), run.timeout_seconds)
+    def _await(self, workload: Tree, bystander: Tree | None, launched: float, outsiders: Outsiders) -> int:
+        run, scale = self._run, self._setup.time_scale
+        deadline = launched + self._limit
+        wait_any(filter(None, (workload, bystander)), self._limit)
         bystander_should = 0 if run.bystander == "plain" else run.expect.exit_code
         if bystander and bystander.poll() not in (None, bystander_should):
-            if not wait_any([workload], min(_ALONE_SECONDS, deadline - time.monotonic())):
-                raise TracerigError(
-                    f"the bystander exited {bystander.returncode}:", self._tail(_BYSTANDER_LOG)
-                )
+            if not wait_any([workload], min(_ALONE_SECONDS * scale, deadline - time.monotonic())):
+                raise outsiders.bystander_failure(bystander.returncode)
         elif not wait_any([workload], deadline - time.monotonic()):
-            workload.stop(_STOP_SECONDS)
-            raise _RunFailed(
-                f"expected the workload to end within {run.timeout_seconds:g} s; it was still running, "
-                f"and had said:\n{self._tail(saved.STDERR)}"
+            workload.stop(_STOP_SECONDS * scale)
+            self.exit_code = workload.poll() or -signal.SIGKILL
+            raise OutOfTime(
+                f"expected the workload to end within {self._limit:g} s; it was still running, and had said:",
+                blame.stderr_of(self._folder, self._setup.drawn),
             )
         self.workload_seconds = time.monotonic() - launched
         if bystander and workload.wait() == run.expect.exit_code:
-            wait_any([bystander], min(_ALONE_SECONDS, deadline - time.monotonic()))
+            wait_any([bystander], min(_ALONE_SECONDS * scale, deadline - time.monotonic()))
         return workload.wait()
-
-    def _tail(self, name: str) -> str:
-        return tail((self._folder / name).read_bytes())

@@ -13,19 +13,22 @@ from tracerig.checks import SABOTAGE
 from tracerig.errors import InputError, MissingPrerequisite, TracerigError, suggest
 from tracerig.model.case import Case, Run
 from tracerig.model.result import Result, Results
-from tracerig.process import Network, raise_if_aborted
+from tracerig.process import Network, OutOfTime, raise_if_aborted
 from tracerig.report import now
 from tracerig.suite import live, saved
 from tracerig.suite.builds import build_case, recipes_of
 from tracerig.suite.draw import draw
 from tracerig.suite.drivers import Context, Driver
 from tracerig.suite.jobs import run_jobs
-from tracerig.suite.options import Options
+from tracerig.suite.options import Options, new_seed
 from tracerig.suite.record import Setup, record
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
 from tracerig.suite.verdict import DRIVES_AGENTS, judge_case
 from tracerig.toolchains import Artifact, status
 from tracerig.tracers import DEFAULT_TRACER, Tracer, load_tracer
+
+# A day, the longest limit that a case may set, is then still a timeout that poll(2) takes.
+_SMALLEST_SCALE, _LARGEST_SCALE = 0.01, 20
 
 
 def check(cases: Sequence[Case], options: Options) -> Results:
@@ -33,7 +36,7 @@ def check(cases: Sequence[Case], options: Options) -> Results:
     _validate(options)
     for case in cases:
         recipes_of(case)
-    tracer = load_tracer(options.tracer, options.bin_dir, cases)
+    tracer = load_tracer(options.tracer, options.bin_dir, cases, options.time_scale)
     with ThreadPoolExecutor(1) as aside:
         runner = _Runner(tracer, options, aside)
         return run_jobs([functools.partial(runner.run, case) for case in cases], options)
@@ -55,6 +58,11 @@ def _validate(options: Options) -> None:
         raise InputError(f"there is no sabotage '{options.sabotage}'.", suggest(options.sabotage, SABOTAGE))
     if options.jobs < 1:
         raise InputError(f"cannot run {options.jobs} jobs at a time.", "Give --jobs 1 or more.")
+    if not _SMALLEST_SCALE <= options.time_scale <= _LARGEST_SCALE:
+        raise InputError(
+            f"cannot multiply the time limits by {options.time_scale:g}.",
+            f"Give a --time-scale from {_SMALLEST_SCALE} to {_LARGEST_SCALE}.",
+        )
 
 
 def _through_relay(run: Run) -> Run:
@@ -76,29 +84,37 @@ class _Runner:
         began = time.monotonic()
         options = self._options
         folder = options.out.absolute() / self._tracer.name / case.name
+        seed = new_seed() if options.seed_per_case else options.seed
         entry = SavedCase(
             version=1,
             case=case.name,
             description=case.description,
             tracer=self._tracer.name,
-            seed=options.seed,
+            seed=seed,
             started=now(),
             asked=case.levels,
             offered=self._tracer.levels(case.name),
             known_failure=self._tracer.known_failure(case.name),
-            repeat=self._repeat(case),
+            repeat=self._repeat(case, seed),
         )
-        saved.start_folder(folder, entry)
+        saved.start_folder(folder, saved.without_seed(entry))
         try:
-            entry = (self._record if case.runs else self._drive)(case, entry, folder)
+            ended = self._perform(case, entry, folder)
+            # What an interrupt killed has not failed.
+            raise_if_aborted()
+            entry = msgspec.structs.replace(ended, seconds=round(time.monotonic() - began, 3))
+        finally:
+            saved.save(folder, entry)
+        return judge_case(folder, entry, options)
+
+    def _perform(self, case: Case, entry: SavedCase, folder: Path) -> SavedCase:
+        try:
+            return (self._record if case.runs else self._drive)(case, entry, folder)
+        except OutOfTime as error:
+            problem = Problem("error", error.explained(), unproven=True)
         except (TracerigError, OSError) as error:
             problem = Problem("skipped" if isinstance(error, MissingPrerequisite) else "error", str(error))
-            entry = msgspec.structs.replace(entry, problem=problem)
-        # What an interrupt killed has not failed, and its folder must go on saying that it was interrupted.
-        raise_if_aborted()
-        entry = msgspec.structs.replace(entry, seconds=round(time.monotonic() - began, 3))
-        saved.save(folder, entry)
-        return judge_case(folder, entry, options)
+        return msgspec.structs.replace(entry, problem=problem)
 
     def _record(self, case: Case, entry: SavedCase, folder: Path) -> SavedCase:
         options = self._options
@@ -122,12 +138,13 @@ class _Runner:
             setup = Setup(
                 case=case,
                 run=run,
-                drawn=draw(options.seed, case.name, run.name),
-                tracer=self._tracer,
+                drawn=draw(entry.seed, case.name, run.name),
+                session=self._tracer.session,
                 prepared=prepared,
                 artifacts=artifacts,
                 with_bystander="isolation" in levels,
                 upstream=upstream,
+                time_scale=options.time_scale,
             )
             return record(setup, folder / run.name)
 
@@ -151,7 +168,8 @@ class _Runner:
             context = Context(
                 folder=folder,
                 artifacts=artifacts,
-                seed=options.seed,
+                seed=entry.seed,
+                time_scale=options.time_scale,
                 progress=options.on_progress,
                 network=network,
                 require_tracer=lambda: self._prepare().result(),
@@ -172,7 +190,7 @@ class _Runner:
                 self._prepared = self._aside.submit(self._tracer.prepare, self._options.on_progress)
             return self._prepared
 
-    def _repeat(self, case: Case) -> tuple[str, ...]:
+    def _repeat(self, case: Case, seed: int) -> tuple[str, ...]:
         options = self._options
         flags = {
             "tracer": None if options.tracer == DEFAULT_TRACER else options.tracer,
@@ -180,7 +198,8 @@ class _Runner:
             "upstream-base-url": options.upstream_base_url,
             "upstream-api-key-env": options.upstream_api_key_env,
             "model": options.model,
-            "seed": options.seed,
+            "time-scale": None if options.time_scale == 1 else f"{options.time_scale:g}",
+            "seed": seed,
         }
         given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
         return ("tracerig", "check", case.reference, *given, *(["--live"] if options.live else []))

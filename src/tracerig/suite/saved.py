@@ -32,6 +32,8 @@ class Problem(Struct, frozen=True):
     detail: str
     # Whether it is the tracer's doing beyond doubt, and so may be among its known failures.
     of_tracer: bool = False
+    # Nothing shows the tracer to be wrong, so no level is judged. Its files are still searched for leaks.
+    unproven: bool = False
 
 
 class SavedRun(Struct, frozen=True, kw_only=True):
@@ -49,6 +51,8 @@ class SavedRun(Struct, frozen=True, kw_only=True):
     tracer_files: tuple[str, ...] = ()
     # Unix nanoseconds just before the launch, and just after the evidence was collected.
     window: tuple[int, int] | None = None
+    # False when the key was in neither the workload's command nor its environment.
+    had_key: bool = True
 
 
 class SavedCase(Struct, frozen=True, kw_only=True):
@@ -57,6 +61,8 @@ class SavedCase(Struct, frozen=True, kw_only=True):
     description: str
     tracer: str
     seed: int
+    # While the case runs, `seed` is 0 and `repeat` lacks it: the key, markers and replies follow from it.
+    seed_withheld: bool = False
     started: str = ""
     asked: tuple[Level, ...]
     offered: tuple[Level, ...]
@@ -92,6 +98,11 @@ def start_folder(folder: Path, saved: SavedCase) -> None:
 
 def save(folder: Path, saved: SavedCase) -> None:
     (folder / _INDEX).write_bytes(msgspec.json.format(msgspec.json.encode(saved)))
+
+
+def without_seed(saved: SavedCase) -> SavedCase:
+    repeat = tuple(word for word in saved.repeat if not word.startswith("--seed="))
+    return msgspec.structs.replace(saved, seed=0, seed_withheld=True, repeat=repeat)
 
 
 def tracer_files(run: Path) -> dict[str, Path]:

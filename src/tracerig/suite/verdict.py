@@ -1,5 +1,6 @@
 """From a saved case to its result."""
 
+import contextlib
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,19 +8,27 @@ from pathlib import Path
 import msgspec
 
 from tracerig.checks import Subject, judge, sabotage, took_place
+from tracerig.checks.levels.secrets import key_was_sent
 from tracerig.errors import InputError, TracerigError
 from tracerig.formats import read_json
 from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import read_ledger
 from tracerig.model.result import WORST_FIRST, Check, KnownFailure, Level, Result, RunResult, Verdict, overall
-from tracerig.process import tail
-from tracerig.suite import saved
+from tracerig.suite import blame, saved
 from tracerig.suite.draw import draw
 from tracerig.suite.options import Options
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
+from tracerig.suite.unread import unread_form
 
 # Only these compare content. Without one of them, an empty trace could pass.
 _ANCHORS: tuple[Level, ...] = ("bytes", "llm")
+# These look for what must be absent, so their failure reads as a leak.
+_SEARCHES: tuple[Level, ...] = ("secrets", "isolation")
+_NEVER_HAD_KEY = Check(
+    name="secrets",
+    verdict="not judged",
+    detail="the key was in neither the workload's command nor its environment, so the tracer never met it",
+)
 DRIVES_AGENTS = Problem("unsupported", "this case drives agents offline, and judges no tracer's levels")
 
 
@@ -34,6 +43,7 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
     elif not runs:
         checks = case.checks
         verdict, detail = overall(checks)
+        verdict = "error" if verdict == "not judged" else verdict
     else:
         worst = _worst(runs)
         verdict, detail = worst.verdict, worst.detail and _in_run(worst, worst.detail, runs)
@@ -42,6 +52,12 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
     notes = [f"proxy variables stood in for a namespace, because {reason}" for reason in unisolated]
     if controlled := [run.name for run in runs if run.coverage == "controlled"]:
         notes.append(f"controlled coverage, through test libraries: {', '.join(controlled)}")
+    if not problem:
+        notes += [
+            f"{check.name} was not judged: {check.detail}"
+            for check in checks
+            if check.verdict == "not judged" and verdict != "error"
+        ]
     flags = [f"--level={level}" for level in options.levels]
     flags += [f"--sabotage={options.sabotage}"] if options.sabotage else []
     some_levels = bool(options.levels) and (len(shown) < len(case.asked) or not case.asked)
@@ -57,7 +73,7 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         runs=runs,
         network=("proxy-variables" if unisolated else "namespace") if parts else None,
         notes=tuple(dict.fromkeys([*notes, *(note for run in case.runs for note in run.notes)])),
-        seed=case.seed,
+        seed=None if case.seed_withheld else case.seed,
         sabotage=options.sabotage,
         tracer_version=case.tracer_version,
         versions=case.versions,
@@ -89,31 +105,62 @@ def _judge_run(
     def unjudged(problem: Problem) -> RunResult:
         return result(problem.verdict, _unjudged(problem, shown, case.offered), problem.detail)
 
+    def unproven(problem: Problem, subject: Subject) -> RunResult:
+        """A leak is one whatever else went wrong."""
+        searched = [level for level in shown if level in _SEARCHES and level in case.offered]
+        leaks = {each.name: each for each in judge(subject, searched) if each.verdict == "fail"}
+        leaks = leaks if leaks and took_place(subject) else {}
+        checks = [leaks.get(each.name, each) for each in _unjudged(problem, shown, case.offered)]
+        said = [problem.detail, *(f"{each.name}: {each.detail}" for each in leaks.values())]
+        return result(problem.verdict, checks, "\n".join(said))
+
     if run.problem:
+        if run.problem.unproven:
+            with contextlib.suppress(TracerigError):  # the run may have ended before it had these files
+                return unproven(run.problem, _load_subject(folder, case, run))
         return unjudged(run.problem)
     offered = [level for level in case.asked if level in case.offered]
+    drawn = draw(case.seed, case.case, run.name)
     try:
         subject = _load_subject(folder, case, run)
+        reason = blame.never_loaded(subject, folder, drawn) or unread_form(subject, folder, drawn)
+        if reason and took_place(subject):
+            return unproven(Problem("error", reason, unproven=True), subject)
+        delivered_nothing = blame.is_empty(subject.evidence)
         if options.sabotage:
             subject = sabotage(options.sabotage, subject, case.seed)
     except TracerigError as error:
         return unjudged(Problem("error", str(error)))
     judged = {each.name: each for each in judge(subject, [x for x in offered if x in (*shown, *_ANCHORS)])}
+    if not run.had_key and "secrets" in judged and judged["secrets"].verdict == "pass":
+        judged["secrets"] = _NEVER_HAD_KEY
     checks = [judged.get(level) or _unsupported(level) for level in shown]
     anchors = [judged[level] for level in _ANCHORS if level in judged]
+    verdict, detail = _conclude(checks, anchors, key_in_play=run.had_key and key_was_sent(subject))
+    if verdict == "fail" and run.exit_code != run.expect.exit_code:
+        detail += f"\nThe workload's last words:\n{blame.stderr_of(folder, drawn)}"
+    elif verdict == "fail" and delivered_nothing:
+        detail += f"\nThe tracer delivered nothing at all. Its stderr ends:\n{blame.stderr_of(folder, drawn)}"
+    return result(verdict, checks, detail)
+
+
+def _conclude(checks: Sequence[Check], anchors: Sequence[Check], key_in_play: bool) -> tuple[Verdict, str]:
+    """A run's verdict, from the levels that are shown and those that compare content."""
     if failed := [check for check in checks if check.verdict == "fail"]:
-        detail = f"{failed[0].name}: {failed[0].detail}"
-        if run.exit_code != run.expect.exit_code:
-            said = tail((folder / saved.STDERR).read_bytes().replace(subject.key.encode(), b"***"))
-            detail += f"\nThe workload's last words:\n{said}"
-        return result("fail", checks, detail)
-    if not anchors or not any(check.verdict == "pass" for check in checks):
-        return result("unsupported", checks, "the tracer offers too few of the levels asked for")
+        return "fail", f"{failed[0].name}: {failed[0].detail}"
+    if not anchors or all(check.verdict == "unsupported" for check in checks):
+        return "unsupported", "the tracer offers too few of the levels asked for"
     if not any(anchor.verdict == "pass" for anchor in anchors):
-        return result(
-            "fail", checks, f"a pass needs bytes or llm too; {anchors[0].name}: {anchors[0].detail}"
-        )
-    return result("pass", checks, "")
+        worst = min(anchors, key=lambda anchor: WORST_FIRST.index(anchor.verdict))
+        verdict: Verdict = "fail" if worst.verdict == "fail" else "error"
+        return verdict, f"a pass needs bytes or llm too; {worst.name}: {worst.detail}"
+    # A case behind a gateway can never prove `secrets`. Any other search that was not made is owed.
+    owed = _SEARCHES if key_in_play else ("isolation",)
+    if open_ := [check for check in checks if check.verdict == "not judged" and check.name in owed]:
+        return "error", f"{open_[0].name} was not judged: {open_[0].detail}"
+    if not any(check.verdict == "pass" for check in checks):
+        return "unsupported", "the run gave none of the levels asked for anything to judge"
+    return "pass", ""
 
 
 def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
@@ -124,7 +171,9 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
     try:
         return Subject(
             ledger=read_ledger(folder / saved.LEDGER),
-            evidence=read_json(folder / saved.EVIDENCE, Evidence, "Run the case again."),
+            evidence=Evidence(version=1)
+            if run.problem
+            else read_json(folder / saved.EVIDENCE, Evidence, "Run the case again."),
             expect=run.expect,
             key=drawn.workload.key,
             marker=drawn.workload.marker,
@@ -140,8 +189,15 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
 
 
 def _unjudged(problem: Problem, shown: Iterable[Level], offered: Sequence[Level]) -> tuple[Check, ...]:
+    def verdict(level: Level) -> Verdict:
+        return (
+            "not judged"
+            if problem.unproven or (problem.of_tracer and level in _SEARCHES)
+            else problem.verdict
+        )
+
     return tuple(
-        Check(name=level, verdict=problem.verdict, detail=problem.detail)
+        Check(name=level, verdict=verdict(level), detail=problem.detail)
         if level in offered
         else _unsupported(level)
         for level in shown

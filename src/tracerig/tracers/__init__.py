@@ -28,13 +28,15 @@ def tracer_names() -> list[str]:
     return sorted(file.parent.name for file in _HERE.glob("*/tracer.toml"))
 
 
-def load_tracer(name_or_file: str, bin_dir: Path | None = None, cases: Iterable[Case] = ()) -> Tracer:
+def load_tracer(
+    name_or_file: str, bin_dir: Path | None = None, cases: Iterable[Case] = (), time_scale: float = 1
+) -> Tracer:
     """`cases` are those about to run, which the tracer's file may name though they do not ship."""
     if name_or_file in tracer_names():
-        return DescribedTracer(_HERE / name_or_file / "tracer.toml", bin_dir, cases)
+        return DescribedTracer(_HERE / name_or_file / "tracer.toml", bin_dir, cases, time_scale)
     path = Path(name_or_file)
     if not path.exists():
         raise InputError(
             f"'{name_or_file}' is neither a tracer nor a file.", suggest(name_or_file, tracer_names())
         )
-    return DescribedTracer(path / "tracer.toml" if path.is_dir() else path, bin_dir, cases)
+    return DescribedTracer(path / "tracer.toml" if path.is_dir() else path, bin_dir, cases, time_scale)

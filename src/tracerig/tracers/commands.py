@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
-from tracerig.errors import TracerigError
 from tracerig.model.template import expand
 from tracerig.process import Completed, Network, Tree, clean_environment, complete
-from tracerig.tracers.interface import TracerFault
+from tracerig.tracers.interface import TracerFault, TracerTooSlow
 from tracerig.tracers.loading import TRACERIG
 from tracerig.tracers.spec import Command
 
@@ -33,8 +32,9 @@ class Commands:
         env: Mapping[str, str],
         home: Path,
         network: Network | None = None,
+        time_scale: float = 1,
     ) -> None:
-        self.tracer, self.network = tracer, network
+        self.tracer, self.network, self.time_scale = tracer, network, time_scale
         self._placeholders, self._home = placeholders, home
         self.env = expand(dict(env), placeholders)
 
@@ -56,23 +56,24 @@ class Commands:
             argv, env=self._environment(), cwd=self._home, network=self.network, stdout=log, stderr=log
         )
 
-    def run(self, command: Command, timeout: float = _STEP_SECONDS, /, **more: str) -> Completed:
+    def run(self, command: Command, timeout: float | None = None, /, **more: str) -> Completed:
+        timeout = timeout or _STEP_SECONDS * self.time_scale
         argv = self.argv(command, **more)
         try:
             return complete(
                 argv, env=self._environment(), cwd=self._home, network=self.network, timeout=timeout
             )
         except subprocess.TimeoutExpired as error:
-            raise self._fault(command, f"did not end within {timeout:.3g} s.", "Run it by hand.") from error
+            raise TracerTooSlow(f"{self._name(command)} did not end within {timeout:.4g} s.") from error
 
     def output(self, command: Command, **more: str) -> str:
         """What a command that must succeed prints."""
         if (done := self.run(command, **more)).returncode != 0:
-            raise self._fault(command, f"exited {done.returncode}:", done.complaint)
+            raise TracerFault(f"{self._name(command)} exited {done.returncode}:", done.complaint)
         return done.stdout.decode(errors="replace")
 
     def _environment(self) -> dict[str, str]:
         return clean_environment(self._home) | self.env
 
-    def _fault(self, command: Command, what: str, next_step: str) -> TracerigError:
-        return TracerFault(f"{self.tracer}: `{' '.join(command)}` {what}", next_step)
+    def _name(self, command: Command) -> str:
+        return f"{self.tracer}: `{' '.join(command)}`"

@@ -8,7 +8,7 @@ from pathlib import Path
 from tracerig.errors import InputError
 from tracerig.process import Tree, tail, wait_any
 from tracerig.tracers.commands import Commands
-from tracerig.tracers.interface import TracerFault
+from tracerig.tracers.interface import TracerFault, TracerTooSlow
 from tracerig.tracers.loading import PID, named
 from tracerig.tracers.spec import DaemonSpec
 
@@ -28,12 +28,13 @@ class Daemon:
         """Returns once it is ready."""
         with self._log.open("wb") as log:
             self._tree = tree = self._commands.start(self._spec.start, log, **more)
-        deadline = time.monotonic() + self._spec.ready_seconds
+        limit = self._spec.ready_seconds * self._commands.time_scale
+        deadline = time.monotonic() + limit
         while unmet := self._unmet(deadline):
             if wait_any([tree], _POLL_SECONDS):
                 raise self._fault(f"exited {tree.wait()} before it was ready")
             if time.monotonic() > deadline:
-                raise self._fault(f"was not ready within {self._spec.ready_seconds:g} s: {unmet}")
+                raise self._fault(f"was not ready within {limit:g} s: {unmet}", TracerTooSlow)
 
     def require_alive(self) -> None:
         code = self._tree.poll() if self._tree else None
@@ -51,8 +52,8 @@ class Daemon:
         number = signal.Signals[spec.signal or "SIGTERM"]
         if spec.signal or not spec.stop:
             tree.send_signal(number)
-        if not wait_any([tree], spec.stop_seconds):
-            raise self._fault(f"did not stop within {spec.stop_seconds:g} s, and was killed")
+        if not wait_any([tree], limit := spec.stop_seconds * self._commands.time_scale):
+            raise self._fault(f"did not stop within {limit:g} s, and was killed", TracerTooSlow)
         if tree.wait() not in (0, -number, 128 + number):
             raise self._fault(f"exited {tree.wait()} as it stopped")
         self.close()
@@ -61,7 +62,7 @@ class Daemon:
         if tree := self._tree:
             self._tree = None
             with tree:
-                tree.stop(_GRACE_SECONDS)
+                tree.stop(_GRACE_SECONDS * self._commands.time_scale)
 
     def _unmet(self, deadline: float) -> str | None:
         """The first sign of readiness that does not hold yet."""
@@ -71,7 +72,7 @@ class Daemon:
         if (port := commands.fill(spec.ready_port)) and not self._accepts(port):
             return f"nothing listens on port {port}"
         if spec.ready_command:
-            done = commands.run(spec.ready_command, max(deadline - time.monotonic(), 1))
+            done = commands.run(spec.ready_command, max(deadline - time.monotonic(), commands.time_scale))
             if done.returncode != 0:
                 return f"`{' '.join(spec.ready_command)}` exits {done.returncode}"
         return None
@@ -86,8 +87,8 @@ class Daemon:
             return True
         return False
 
-    def _fault(self, what: str) -> TracerFault:
+    def _fault(self, what: str, kind: type[TracerFault] = TracerFault) -> TracerFault:
         self.close()
-        return TracerFault(
+        return kind(
             f"{self._commands.tracer}'s daemon {what}. The end of {self._log}:", tail(self._log.read_bytes())
         )

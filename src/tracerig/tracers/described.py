@@ -22,7 +22,9 @@ from tracerig.tracers.spec import Binaries
 
 
 class DescribedTracer:
-    def __init__(self, file: Path, bin_dir: Path | None, cases: Iterable[Case]) -> None:
+    def __init__(
+        self, file: Path, bin_dir: Path | None, cases: Iterable[Case], time_scale: float = 1
+    ) -> None:
         here = file.resolve().parent
         self._recipes = recipes([here])
         self._spec = spec = load_spec(file, self._recipes, cases)
@@ -30,7 +32,7 @@ class DescribedTracer:
             raise InputError(
                 f"the tracer {spec.name} takes no binaries.", "Drop --bin-dir, or give --tracer."
             )
-        self._here, self._bin_dir = here, bin_dir
+        self._here, self._bin_dir, self._time_scale = here, bin_dir, time_scale
         self._placeholders = {"here": str(here), "cache": str(cache_dir()), "python": sys.executable}
         self.name, self.relays = spec.name, spec.relays
 
@@ -49,7 +51,7 @@ class DescribedTracer:
         with tempfile.TemporaryDirectory(prefix="tracerig-") as folder:
             known = self._placeholders | {"dir": folder}
             env = {name: value for name, value in spec.env.items() if named(value) <= known.keys()}
-            commands = Commands(spec.name, known, env, Path(folder))
+            commands = Commands(spec.name, known, env, Path(folder), time_scale=self._time_scale)
             if spec.require and (tried := commands.run(spec.require)).returncode != 0:
                 raise MissingPrerequisite(tried.complaint.removeprefix("tracerig: "))
             if spec.version:

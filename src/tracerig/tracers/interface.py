@@ -10,11 +10,15 @@ from msgspec import Struct
 from tracerig.errors import TracerigError
 from tracerig.model.evidence import Evidence
 from tracerig.model.result import KnownFailure, Level
-from tracerig.process import Network, Tree
+from tracerig.process import Network, OutOfTime, Tree
 
 
 class TracerFault(TracerigError):
     """The tracer did not start, stop or hand over its evidence, so there is nothing to judge."""
+
+
+class TracerTooSlow(TracerFault, OutOfTime):
+    """One of the tracer's commands, or its daemon, passed its time limit."""
 
 
 class Stage(Struct, frozen=True, kw_only=True):
@@ -29,6 +33,8 @@ class Stage(Struct, frozen=True, kw_only=True):
     network: Network
     # The provider's address and CA, and the workload's builds, by placeholder. Never the key.
     placeholders: Mapping[str, str]
+    # Every time limit is multiplied by it.
+    time_scale: float = 1
 
 
 class Probed(Struct, frozen=True):

@@ -78,7 +78,7 @@ class _Session:
         own = spec.settings_for(stage.case, stage.run)
         known = known | {VAR + name: expand(value, known) for name, value in own.vars.items()}
         self._setup, self._wrap = own.setup, own.wrap or ()
-        self._commands = Commands(spec.name, known, own.env, stage.scratch, stage.network)
+        self._commands = Commands(spec.name, known, own.env, stage.scratch, stage.network, stage.time_scale)
         self.replacements: Mapping[str, str] = expand(own.replace, known)
         self.daemon = spec.daemon and Daemon(spec.daemon, self._commands, stage.folder / "daemon.log")
 
@@ -145,9 +145,8 @@ class _Session:
             return from_spans(otlp)
         file = self._commands.path(source.file)
         try:
-            evidence = read_json(file, Evidence, "Check it against docs/evidence.schema.json.")
+            evidence = read_json(file, Evidence, "See docs/tracers.md and docs/evidence.schema.json.")
         except InputError as error:
-            raise TracerFault(
-                f"{self._spec.name} gave no evidence: {error.cause}", error.next_step
-            ) from error
+            what = "evidence in a form that tracerig does not read" if file.exists() else "no evidence"
+            raise TracerFault(f"{self._spec.name} gave {what}: {error.cause}", error.next_step) from error
         return msgspec.structs.replace(evidence, otlp=otlp) if otlp else evidence

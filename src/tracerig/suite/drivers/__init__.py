@@ -29,6 +29,8 @@ class Context(Struct, frozen=True, kw_only=True):
     network: Network
     # Raises MissingPrerequisite where the built-in tracer cannot run.
     require_tracer: Callable[[], object]
+    # Every time limit is multiplied by it.
+    time_scale: float = 1
 
 
 class Driver:

@@ -20,7 +20,7 @@ from tracerig.model.ledger import Ledger
 from tracerig.model.result import DEFAULT_LEVELS, Check
 from tracerig.model.script import Count, Script
 from tracerig.paths import cache_dir
-from tracerig.process import Completed, complete, python_module, tail
+from tracerig.process import Completed, OutOfTime, complete, python_module, tail
 from tracerig.provider.launch import Provider
 from tracerig.suite.draw import Draw, draw
 from tracerig.suite.drivers import Context
@@ -28,6 +28,7 @@ from tracerig.suite.drivers import Context
 _TRACERIG = python_module("tracerig")
 # Past the task's own deadline, the command itself has hung.
 _SLACK_SECONDS = 60
+_TIMED_OUT = 124
 # Isolation needs a bystander, and the cases of each vendor have one.
 _LEVELS = tuple(level for level in DEFAULT_LEVELS if level != "isolation")
 
@@ -73,6 +74,7 @@ class _Trial:
         self._folder = (context.folder / agent.recipe).absolute()
         self._drawn: Draw = draw(context.seed, "acp", agent.recipe)
         self._who, self._network = self._drawn.workload, context.network
+        self._scale = context.time_scale
         self._persona, self._team = (
             f"Your name is {self._who.marker}-a.",
             f"Your team is {self._who.marker}-b.",
@@ -91,7 +93,9 @@ class _Trial:
         with contextlib.ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tracerig-acp-")))
             network = self._network
-            provider = stack.enter_context(Provider(script, self._folder, network=network))
+            provider = stack.enter_context(
+                Provider(script, self._folder, network=network, time_scale=self._scale)
+            )
             offline = Agent.offline(
                 find_vendor(self._agent.vendor),
                 self._artifact.path,
@@ -102,13 +106,15 @@ class _Trial:
             )
             env = {**offline.env, "TRACERIG_CACHE": str(cache_dir()), **self._agent.env}
             (work := scratch / "work").mkdir()
-            timeout = self._settings.timeout_seconds + _SLACK_SECONDS
+            timeout = (self._settings.timeout_seconds + _SLACK_SECONDS) * self._scale
             try:
                 done = complete(self._argv(), timeout=timeout, env=env, cwd=work, network=network)
-            except subprocess.TimeoutExpired:
-                done = Completed(-1, b"", b"`tracerig run` outlived its deadline, and was killed")
+            except subprocess.TimeoutExpired as error:
+                raise OutOfTime(f"`tracerig run` did not end within {timeout:g} s.") from error
             (self._folder / "stdout.log").write_bytes(done.stdout)
             (self._folder / "stderr.log").write_bytes(self._masked(done.stderr))
+            if done.returncode == _TIMED_OUT:
+                raise OutOfTime(f"the task on {self._agent.recipe} passed its deadline.")
             return done, provider.ledger()
 
     def result(self, done: Completed, ledger: Ledger) -> Check:
@@ -153,7 +159,7 @@ class _Trial:
         evidence = self._folder / "evidence.json"
         export = complete(
             [*_TRACERIG, "export", self._trace, "--format=evidence", f"--output={evidence}"],
-            timeout=_SLACK_SECONDS,
+            timeout=_SLACK_SECONDS * self._scale,
         )
         if export.returncode != 0:
             return Check(name="trace", verdict="fail", detail=f"there is no trace: {export.complaint}")
@@ -184,7 +190,7 @@ class _Trial:
 
     def _argv(self) -> list[str]:
         task = self._folder / "task.json"
-        duration = self._settings.timeout_seconds * 1000
+        duration = round(self._settings.timeout_seconds * self._scale * 1000)
         fields = {"version": 1, "taskId": self._who.marker, "prompt": self._prompt, "maxDurationMs": duration}
         task.write_text(json.dumps(fields))
         flags = {

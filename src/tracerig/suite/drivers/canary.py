@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tracerig.agents.canary import Options
 from tracerig.agents.canary.runner import run_scenarios
+from tracerig.agents.turn import LINGER_SECONDS, TURN_SECONDS
 from tracerig.agents.vendors import find_vendor
 from tracerig.model.result import Check
 from tracerig.suite.drivers import Context
@@ -22,6 +23,13 @@ def builds(settings: Settings) -> list[str]:
 
 
 def drive(settings: Settings, context: Context) -> Iterable[Check]:
-    options = Options(settings.vendor, args=settings.args, seed=context.seed, on_progress=context.progress)
+    options = Options(
+        settings.vendor,
+        args=settings.args,
+        seed=context.seed,
+        turn_seconds=TURN_SECONDS * context.time_scale,
+        linger_seconds=LINGER_SECONDS * context.time_scale,
+        on_progress=context.progress,
+    )
     report = run_scenarios(options, context.artifacts[settings.vendor], context.folder, context.network)
     return [finding.as_check() for finding in report.findings]

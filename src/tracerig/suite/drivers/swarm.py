@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import select
 import shlex
 import shutil
@@ -15,7 +16,7 @@ import psutil
 from msgspec import Struct
 
 from tracerig.agents.agent import Agent
-from tracerig.agents.swarm import Swarm
+from tracerig.agents.swarm import Swarm, TimedOut
 from tracerig.agents.vendors import Endpoint, find_vendor
 from tracerig.checks import Subject, judge
 from tracerig.errors import TracerigError
@@ -25,7 +26,7 @@ from tracerig.model.ledger import Call, Connection, Ledger
 from tracerig.model.result import DEFAULT_LEVELS, Check
 from tracerig.model.script import Script
 from tracerig.paths import cache_dir
-from tracerig.process import Network, Tree, clean_environment, python_module, tail
+from tracerig.process import OutOfTime, Tree, clean_environment, python_module, tail
 from tracerig.provider import Provider
 from tracerig.suite.draw import draw
 from tracerig.suite.drivers import Context
@@ -33,7 +34,9 @@ from tracerig.suite.drivers import Context
 _STUB = "swarm-stub"
 _ID = "agent"
 _COMMAND_SECONDS = 180.0
-_WAIT = ("--wait", "--timeout", "150")
+_TURN_SECONDS, _REAP_SECONDS = 150, 10
+# How `tracerig swarm` exits when a turn, or an inbox, took too long.
+_TOO_SLOW = (b"124", b"%d" % os.EX_TEMPFAIL)
 # There is no bystander.
 _LEVELS = [level for level in DEFAULT_LEVELS if level != "isolation"]
 Step = Callable[[], str]
@@ -83,14 +86,15 @@ def _perform(steps: Mapping[str, Step]) -> Iterator[Check]:
 class _Terminal:
     """A shell that stays, as a person's does. Agents outlive each command, but not this tree."""
 
-    def __init__(self, scratch: Path, env: Mapping[str, str], network: Network, keep: Path) -> None:
-        self._scratch, self._keep = scratch, keep
+    def __init__(self, scratch: Path, env: Mapping[str, str], context: Context) -> None:
+        self._scratch, self._keep, self._scale = scratch, context.folder, context.time_scale
+        self.wait = ("--wait", "--timeout", f"{_TURN_SECONDS * self._scale:g}")
         self.work, self.swarm = scratch / "work", Swarm(scratch / "swarm")
         self.folder = self.swarm.root / "agents" / _ID
         self.work.mkdir()
         env = {**env, "TRACERIG_SWARM_ROOT": str(self.swarm.root), "TRACERIG_CACHE": str(cache_dir())}
         pipe = subprocess.PIPE
-        self._shell = Tree(["sh"], env=env, cwd=self.work, network=network, stdin=pipe, stdout=pipe)
+        self._shell = Tree(["sh"], env=env, cwd=self.work, network=context.network, stdin=pipe, stdout=pipe)
 
     def tracerig(self, *arguments: str) -> str:
         assert self._shell.stdin and self._shell.stdout  # noqa: PT018
@@ -101,10 +105,15 @@ class _Terminal:
         self._shell.stdin.flush()
         poll = select.poll()
         poll.register(self._shell.stdout, select.POLLIN)
-        status = self._shell.stdout.readline().strip() if poll.poll(_COMMAND_SECONDS * 1000) else b""
+        name, limit = f"`tracerig {' '.join(arguments[:2])}`", _COMMAND_SECONDS * self._scale
+        if not poll.poll(limit * 1000):
+            raise OutOfTime(f"{name} did not return within {limit:g} s.")
+        status = self._shell.stdout.readline().strip()
+        if status in _TOO_SLOW:
+            raise OutOfTime(f"{name} ran out of time:", tail(err.read_bytes()))
         if status != b"0":
             ending = f"exited {status.decode()}" if status else "did not return"
-            raise _Unmet(f"`tracerig {' '.join(arguments[:2])}` {ending}: {tail(err.read_bytes())}")
+            raise _Unmet(f"{name} {ending}: {tail(err.read_bytes())}")
         return out.read_text().removesuffix("\n")
 
     def said(self, kind: str) -> list[str]:
@@ -122,14 +131,16 @@ class _Terminal:
         assert keeper is not None
         others = [process for process in keeper.children(recursive=True) if process != shell]
         # A watcher's last act is to close its files, a moment before it is reaped.
-        _, left = psutil.wait_procs(others, timeout=10)
+        _, left = psutil.wait_procs(others, timeout=_REAP_SECONDS * self._scale)
         _expect("the processes left", [], [process.pid for process in left])
         _expect("the inbox's presence", False, (self.folder / "inbox").exists())
 
     def shut_down(self) -> str:
         self.tracerig("swarm", "send", _ID, "--shutdown")
         try:
-            self.swarm.wait(_ID, timeout=_COMMAND_SECONDS)
+            self.swarm.wait(_ID, timeout=_COMMAND_SECONDS * self._scale)
+        except TimedOut as error:
+            raise OutOfTime(error.cause) from error
         except TracerigError as error:
             raise _Unmet(error.cause) from error
         self.expect_status("done", 2)
@@ -165,15 +176,15 @@ def _with_stub(settings: Settings, context: Context, scratch: Path) -> Iterator[
         return f"logged {f'echo: {text}'!r}, and each earlier echo once"
 
     def send(text: str, generation: int) -> str:
-        return echo(text, generation, "send", _ID, text, *_WAIT)
+        return echo(text, generation, "send", _ID, text, *terminal.wait)
 
     def resume() -> str:
         terminal.tracerig("swarm", "resume", _ID)
         return send("after the resume", 2)
 
-    spawn = ("spawn", "--name", _ID, "--exe", str(context.artifacts[_STUB].path), *_WAIT)
     env = clean_environment(scratch / "home")
-    with contextlib.closing(_Terminal(scratch, env, context.network, context.folder)) as terminal:
+    with contextlib.closing(_Terminal(scratch, env, context)) as terminal:
+        spawn = ("spawn", "--name", _ID, "--exe", str(context.artifacts[_STUB].path), *terminal.wait)
         yield {
             "spawn": lambda: echo("first task", 1, *spawn, "first task", "--", *settings.args),
             "follow-up": lambda: send("a follow-up", 1),
@@ -196,7 +207,7 @@ def _with_vendor(settings: Settings, context: Context, scratch: Path) -> Iterato
         echo=own.marker,
         commands=(f"/usr/bin/printf 'ran-%s' {own.tool_marker}",),
     )
-    with Provider(script, context.folder, network=network) as provider:
+    with Provider(script, context.folder, network=network, time_scale=context.time_scale) as provider:
         endpoint = Endpoint(provider.tls_base_url, own.key, provider.ca_file)
         agent = Agent.offline(
             vendor,
@@ -208,7 +219,7 @@ def _with_vendor(settings: Settings, context: Context, scratch: Path) -> Iterato
         )
         program = ("--agent", vendor.name, "--exe", str(artifact.path))
         passed = ("--", *vendor.offline(endpoint).args, *settings.args)
-        with contextlib.closing(_Terminal(scratch, agent.env, network, context.folder)) as terminal:
+        with contextlib.closing(_Terminal(scratch, agent.env, context)) as terminal:
             talk = _Conversation(terminal, provider, own.key, own.marker, f"ran-{own.tool_marker}")
             yield {
                 "spawn": lambda: talk.spawn(program, passed),
@@ -232,7 +243,7 @@ class _Conversation:
 
     def spawn(self, program: tuple[str, ...], passed: tuple[str, ...]) -> str:
         task = f"{self._TAGS[0]}: remember {self._marker}, and say it."
-        command = ("spawn", "--name", _ID, "--trace", *program, *_WAIT, task, *passed)
+        command = ("spawn", "--name", _ID, "--trace", *program, *self._terminal.wait, task, *passed)
         _expect("the reply", self._marker, self._terminal.tracerig("swarm", *command))
         results = self._terminal.said("tool_result")
         _expect(
@@ -242,7 +253,11 @@ class _Conversation:
 
     def send(self, turn: int) -> str:
         text = f"{self._TAGS[turn]}:\nwhat were you to remember?"
-        _expect("the reply", self._marker, self._terminal.tracerig("swarm", "send", _ID, text, *_WAIT))
+        _expect(
+            "the reply",
+            self._marker,
+            self._terminal.tracerig("swarm", "send", _ID, text, *self._terminal.wait),
+        )
         return "it recalled the marker"
 
     def resume(self) -> str:

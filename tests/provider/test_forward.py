@@ -58,7 +58,11 @@ def test_the_sdks_find_in_each_relayed_reply_what_the_upstream_meant(start, forw
                 assert http.post(path, json=body).status_code == (500 if kind == "status" else 200)
     relayed, meant = relay.ledger(), upstream.ledger()
     assert len(meant.calls) == len(plain) + len(broken)
-    assert list(map(msgspec.to_builtins, relayed.calls)) == list(map(msgspec.to_builtins, meant.calls))
+    for ours, theirs in zip(relayed.calls, meant.calls, strict=True):
+        # Each has its own clock and its own connections.
+        assert msgspec.structs.replace(ours, times=theirs.times, required=theirs.required) == theirs
+        assert ours.times.asked < theirs.times.asked < theirs.times.reply_began < ours.times.reply_began
+        assert theirs.times.reply_ended < ours.times.reply_ended
     assert {each.client for each in relayed.connections} == {fingerprint(KEY)}
     assert {each.client for each in meant.connections} == {fingerprint(REAL_KEY)}
     assert [each.error for each in relayed.connections if each.error] == []

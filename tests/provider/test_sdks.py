@@ -72,7 +72,12 @@ def test_chat_completions(start, stream, send_done):
                 text=message.content or "",
                 reasoning=message.reasoning_content,
                 tool_calls=tuple(calls),
-                usage=Usage(answer.usage.prompt_tokens, answer.usage.completion_tokens),
+                usage=Usage(
+                    answer.usage.prompt_tokens,
+                    answer.usage.completion_tokens,
+                    cache_read_tokens=answer.usage.prompt_tokens_details.cached_tokens,
+                    reasoning_tokens=answer.usage.completion_tokens_details.reasoning_tokens,
+                ),
                 finish_reason=answer.choices[0].finish_reason,
             )
         )
@@ -89,7 +94,13 @@ def response_reply(answer):
             for item in answer.output
             if item.type.endswith("_call")
         ),
-        usage=Usage(answer.usage.input_tokens, answer.usage.output_tokens),
+        usage=Usage(
+            answer.usage.input_tokens,
+            answer.usage.output_tokens,
+            answer.usage.input_tokens_details.cached_tokens,
+            answer.usage.input_tokens_details.cache_write_tokens,
+            answer.usage.output_tokens_details.reasoning_tokens,
+        ),
         finish_reason=answer.status,
     )
 
@@ -144,13 +155,13 @@ def test_anthropic_messages(start, stream):
         (thinking, block), usage = answer.content, answer.usage
         uses = [block] if block.type == "tool_use" else []
         assert usage.cache_read_input_tokens > 0 < usage.cache_creation_input_tokens
-        cached = usage.cache_read_input_tokens + usage.cache_creation_input_tokens
+        cached = usage.cache_read_input_tokens, usage.cache_creation_input_tokens
         read.append(
             Reply(
                 text="" if uses else block.text,
                 reasoning=thinking.thinking,
                 tool_calls=tuple(ToolCall(use.id, use.name, compact(use.input)) for use in uses),
-                usage=Usage(usage.input_tokens + cached, usage.output_tokens),
+                usage=Usage(usage.input_tokens + sum(cached), usage.output_tokens, *cached),
                 finish_reason=answer.stop_reason,
             )
         )
@@ -178,7 +189,7 @@ def test_gemini(start, stream):
                 reasoning="".join(part.text for part in parts if part.thought),
                 tool_calls=tuple(ToolCall(call.id, call.name, compact(call.args)) for call in calls),
                 usage=Usage(
-                    usage.prompt_token_count, usage.candidates_token_count + usage.thoughts_token_count
+                    usage.prompt_token_count, usage.candidates_token_count + usage.thoughts_token_count, cache_read_tokens=usage.cached_content_token_count, reasoning_tokens=usage.thoughts_token_count,
                 ),
                 finish_reason=chunks[-1].candidates[0].finish_reason.value,
             )

@@ -7,6 +7,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import msgspec
 
@@ -82,6 +83,9 @@ class Flight:
     concurrent: int = 1
     outcome: Outcome = "incomplete"
     reply: Reply = field(default_factory=Reply)
+    response_model: str | None = None
+    response_id: str | None = None
+    stopped: Literal["cut", "stall", "client"] | None = None
 
 
 class Calls:
@@ -107,6 +111,10 @@ class Calls:
         self._flying += counted
         try:
             yield flight
+        except BaseException:
+            # A cut that is meant for one call takes the others on its connection with it.
+            flight.stopped = flight.stopped or ("cut" if sink.wire.was_cut else "client")
+            raise
         finally:
             self._flying -= counted
             sink.calls.append(_call(flight, sink))
@@ -147,4 +155,10 @@ def _call(flight: Flight, sink: Sink) -> Call:
         tool_results=question.prompt.tool_results,
         concurrent=flight.concurrent,
         prewarm=question.prewarm,
+        conversation=question.prompt.conversation,
+        response_model=flight.response_model,
+        response_id=flight.response_id,
+        times=sink.times,
+        stopped=flight.stopped if flight.outcome == "incomplete" else None,
+        required=sink.required,
     )

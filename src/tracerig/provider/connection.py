@@ -8,7 +8,7 @@ import socket
 import msgspec
 
 from tracerig.model import ledger
-from tracerig.model.masking import H2_PREFACE, mask, mask_target
+from tracerig.model.masking import H2_PREFACE, Masked, mask, mask_target
 from tracerig.provider import http1, http2
 from tracerig.provider.certificates import Authority
 from tracerig.provider.exchange import Response, Service
@@ -64,7 +64,7 @@ class Connection:
                 self._without_keys(outbound.data), outbound.offset(wire.received_required)
             ),
             inbound=ledger.Stream(self._without_keys(inbound.data), inbound.offset(wire.sent_required)),
-            exchanges=tuple(map(_exchange, self._responses)),
+            exchanges=tuple(_exchange(each, outbound, inbound) for each in self._responses),
             server_port=self._ends[1][1],
             client=client,
             owners=tuple(self._holders),
@@ -96,7 +96,7 @@ class Connection:
         return data
 
 
-def _exchange(response: Response) -> ledger.Exchange:
+def _exchange(response: Response, outbound: Masked, inbound: Masked) -> ledger.Exchange:
     request = response.request
     return ledger.Exchange(
         method=request.method,
@@ -105,5 +105,13 @@ def _exchange(response: Response) -> ledger.Exchange:
         request_encoding=request.headers.get("content-encoding"),
         response_encoding=response.encoding,
         websocket=response.status == 101,
-        calls=tuple(response.calls),
+        calls=tuple(
+            msgspec.structs.replace(call, required=inbound.offset(call.required or 0))
+            for call in response.calls
+        ),
+        authority=request.authority,
+        times=response.times,
+        request_end=outbound.offset(response.request_end),
+        reply_start=None if response.reply_start is None else inbound.offset(response.reply_start),
+        required=inbound.offset(response.required),
     )

@@ -1,6 +1,7 @@
 """A request and its response, the same over HTTP/1.1 and HTTP/2."""
 
 import hashlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Protocol, Self
@@ -9,7 +10,7 @@ from urllib.parse import parse_qs
 import msgspec
 from msgspec import Struct
 
-from tracerig.model.ledger import Call
+from tracerig.model.ledger import Call, Times
 from tracerig.model.script import Encoding
 from tracerig.provider.compression import Compressor, accepts
 from tracerig.provider.wire import Wire
@@ -24,6 +25,8 @@ class Request(Struct, frozen=True):
     # Names are in lower case.
     headers: dict[str, str]
     body: bytes
+    # From `Host` or `:authority`.
+    authority: str | None = None
 
     @classmethod
     def parse(cls, method: bytes, target: bytes, fields: Iterable[tuple[bytes, bytes]], body: bytes) -> Self:
@@ -31,7 +34,9 @@ class Request(Struct, frozen=True):
         for raw_name, raw_value in fields:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
-        return cls(method.decode("latin-1"), target.decode(errors="replace"), headers, body)
+        authority = headers.get(":authority", headers.get("host"))
+        headers = {name: value for name, value in headers.items() if not name.startswith(":")}
+        return cls(method.decode("latin-1"), target.decode(errors="replace"), headers, body, authority)
 
     @property
     def path(self) -> str:
@@ -45,7 +50,10 @@ class Request(Struct, frozen=True):
 
 
 class Sink(ABC):
-    """Where the reply to one call goes. Writes raise ConnectionError once the client has left."""
+    """Where the reply to one call goes. Writes raise ConnectionError once the client has left.
+
+    It is made as soon as the whole request has been read.
+    """
 
     def __init__(self, wire: Wire, calls: list[Call]) -> None:
         self.wire = wire
@@ -54,15 +62,35 @@ class Sink(ABC):
         self.digest = hashlib.sha256()
         # Where in the wire the last `send` ended.
         self.end = 0
+        # How far in the wire the client has to read for this reply.
+        self.required = 0
+        self.times = Times(time.time_ns())
+        self._finished = False
 
     async def send(self, data: bytes, *, last: bool = False) -> None:
-        self.end = await self._write(data, last)
+        now, before = time.time_ns(), len(self.wire.sent)
+        try:
+            self.end = await self._write(data, last)
+        finally:
+            # What only closes the framing is no part of the reply, and a client need not wait for it.
+            if len(self.wire.sent) > before and (data or not self.times.reply_began):
+                self.wrote(now)
         await self.wire.drain()
         self.digest.update(data)
 
-    def require(self) -> None:
+    def wrote(self, began: int) -> None:
+        if not self._finished:
+            self.times = Times(self.times.asked, self.times.reply_began or began, began)
+
+    def require(self, offset: int | None = None) -> None:
         """What was last sent is a terminal event, or comes before an injected fault."""
-        self.wire.require(self.end)
+        self.required = max(self.required, self.end if offset is None else offset)
+        self._finished = True
+        self.wire.require(self.required)
+
+    async def cut(self) -> None:
+        self.require(len(self.wire.sent))
+        await self.wire.cut()
 
     @abstractmethod
     async def _write(self, data: bytes, last: bool) -> int:
@@ -73,6 +101,8 @@ class Response(Sink):
     def __init__(self, wire: Wire, request: Request) -> None:
         super().__init__(wire, [])
         self.request = request
+        self.request_end = wire.received_required
+        self.reply_start: int | None = None
         self.status: int | None = None
         self.encoding: Encoding | None = None
         self._compressor: Compressor | None = None
@@ -108,7 +138,8 @@ class Response(Sink):
         try:
             return await self._write_body(b"" if self.request.method == "HEAD" else data, last)
         finally:
-            self.status = self._status if len(self.wire.sent) > before else None
+            if len(self.wire.sent) > before:
+                self.status, self.reply_start = self._status, before
 
     @abstractmethod
     def _queue_head(self, status: int, headers: list[tuple[str, str]]) -> None: ...

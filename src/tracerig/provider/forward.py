@@ -57,11 +57,13 @@ class Forward:
                     response.start(answer.status, answer.headers, self._encoding)
                     await response.whole(body)
                     if flight:
-                        _interpret(flight, response, body)
+                        _interpret(flight, response, [body])
         except UpstreamFailed as failure:
             print(failure, file=sys.stderr)
             if response.status is not None:
-                await response.wire.cut()
+                if flight:
+                    flight.stopped = "cut"
+                await response.cut()
                 return
             api = flight.question.api if flight else openai_chat
             await response.json(failure.status, api.error(failure.status, str(failure)))
@@ -69,29 +71,35 @@ class Forward:
                 flight.outcome = "error"
 
     async def _relay_events(self, answer: Answer, response: Response, flight: Flight) -> None:
-        flight.streamed, sent, last_with_meaning = True, [], 0
+        flight.streamed, sent, times, last_with_meaning = True, [], [], 0
         response.start(answer.status, answer.headers, self._encoding)
         await response.send(b"")
         try:
             async for event in answer.events():
                 await response.send(event)
                 sent.append(event)
+                times.append(response.times)
                 # A client may leave before a closing comment or [DONE].
                 last_with_meaning = response.end if _JSON_EVENT.search(event) else last_with_meaning
             await response.send(b"", last=True)
+            flight.stopped = "cut"  # if it is unfinished now, the upstream ended it early
         finally:
-            _interpret(flight, response, b"".join(sent))
+            if (final := _interpret(flight, response, sent)) is not None:
+                response.times = times[final]
             if flight.outcome != "incomplete":
-                response.wire.require(last_with_meaning)
+                response.require(last_with_meaning)
 
 
-def _interpret(flight: Flight, response: Response, body: bytes) -> None:
+def _interpret(flight: Flight, response: Response, pieces: list[bytes]) -> int | None:
+    """Returns which piece ended the reply, if one did."""
     if response.status != 200:
         flight.outcome = "error"
-        return
+        return None
     try:
-        flight.reply, flight.outcome = readers.read_reply(
-            flight.question.api.NAME, body, streamed=flight.streamed
-        )
+        reading = readers.read_pieces(flight.question.api.NAME, pieces, streamed=flight.streamed)
     except readers.Unreadable as error:
         response.wire.error = f"the vendor's SDK could not read the upstream's reply: {error}"
+        return None
+    flight.reply, flight.outcome = reading.reply, reading.outcome
+    flight.response_model, flight.response_id = reading.model, reading.id
+    return reading.final_piece

@@ -84,8 +84,7 @@ class _Session:
         self.wire.end_of_request()
         fields, body = self._arriving.pop(stream)
         pseudo = dict(fields)
-        headers = [(name, value) for name, value in fields if not name.startswith(b":")]
-        request = Request.parse(pseudo[b":method"], pseudo.get(b":path", b""), headers, b"".join(body))
+        request = Request.parse(pseudo[b":method"], pseudo.get(b":path", b""), fields, b"".join(body))
         response = _Response(self, stream, request)
         self._host.begin(response)
         self._answering[stream] = self._tasks.create_task(self._answer(response))
@@ -104,6 +103,7 @@ class _Response(Response):
         self._stream = stream
 
     def _queue_head(self, status: int, headers: list[tuple[str, str]]) -> None:
+        self._session.flush()  # so that the reply starts with its own frame
         self._session.h2.send_headers(self._stream, [(":status", str(status)), *headers])
 
     async def _write_body(self, data: bytes, last: bool) -> int:

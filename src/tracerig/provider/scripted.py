@@ -70,8 +70,10 @@ class Scripted:
             else:
                 await self._send_whole(flight, sink, turn, events, fault)
             if fault and fault.kind == "cut":
-                await sink.wire.cut()
+                flight.stopped = "cut"
+                await sink.cut()
             elif fault and fault.kind == "stall":
+                flight.stopped = "stall"
                 self._announce(f"stalled_call={flight.index}")
                 await asyncio.wait([sink.wire.ended])
             elif streaming and isinstance(sink, Response):
@@ -93,10 +95,10 @@ class Scripted:
         self, flight: Flight, sink: Sink, turn: Turn, events: list[Event], fault: Fault | None
     ) -> None:
         api, over_http, flight.streamed = flight.question.api, isinstance(sink, Response), True
-        if fault:
-            del events[_fault_position(events, fault.after_deltas) :]
-            if fault.kind == "error-event":
-                events.append(api.error_event(turn, len(events), fault.status, _message(fault)))
+        said = _fault_position(events, fault.after_deltas) if fault else len(events)
+        del events[said:]
+        if fault and fault.kind == "error-event":
+            events.append(api.error_event(turn, said, fault.status, _message(fault)))
         if over_http:
             await sink.send(b"")
         clock, sent = asyncio.get_running_loop().time, 0
@@ -114,6 +116,8 @@ class Scripted:
                     sink.require()
         finally:
             flight.reply = meaning(events[:sent])
+            if min(sent, said):
+                _name(flight, turn)
             # A client may leave as soon as it has the finish reason.
             if flight.reply.finish_reason and not fault:
                 flight.outcome = "success"
@@ -130,6 +134,12 @@ class Scripted:
         sink.require()
         if not fault:
             flight.reply, flight.outcome = meaning(events), "success"
+            _name(flight, turn)
+
+
+def _name(flight: Flight, turn: Turn) -> None:
+    """In every API the first event names the model and the response."""
+    flight.response_model, flight.response_id = turn.prompt.model, flight.question.api.response_id(turn)
 
 
 async def _answer_side(response: Response) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import time
+from collections.abc import Callable
 
 import h11
 from wsproto import ConnectionType, WSConnection, events
@@ -48,24 +50,25 @@ async def serve(response: Response, on_message: OnMessage) -> None:
     except (RemoteProtocolError, h11.ProtocolError, ValueError, IndexError):
         await response.json(400, openai_responses.error(400, "This is not a valid WebSocket handshake."))
         return
+    response.status, response.reply_start = 101, len(wire.sent)
+    response.wrote(time.time_ns())
     wire.write(acceptance)
-    wire.require(len(wire.sent))
-    response.status = 101
-    messages: asyncio.Queue[bytes] = asyncio.Queue()
+    response.require(len(wire.sent))
+    messages: asyncio.Queue[tuple[bytes, Sink]] = asyncio.Queue()
 
     async def answer_in_turn() -> None:
         with contextlib.suppress(ConnectionError):
             while True:
-                await on_message(upgrade, await messages.get(), _Sink(response, socket))
+                await on_message(upgrade, *await messages.get())
 
     # Reading goes on during a reply, so that a ping or a close is answered at once.
     async with asyncio.TaskGroup() as tasks:
         answering = tasks.create_task(answer_in_turn())
-        await _read_messages(wire, socket, messages)
+        await _read_messages(wire, socket, lambda data: messages.put_nowait((data, _Sink(response, socket))))
         answering.cancel()
 
 
-async def _read_messages(wire: Wire, socket: WSConnection, messages: asyncio.Queue[bytes]) -> None:
+async def _read_messages(wire: Wire, socket: WSConnection, arrived: Callable[[bytes], None]) -> None:
     parts: list[bytes] = []
     while frame := await _read_frame(wire):
         socket.receive_data(frame)
@@ -75,7 +78,7 @@ async def _read_messages(wire: Wire, socket: WSConnection, messages: asyncio.Que
                     parts.append(event.data.encode() if isinstance(event.data, str) else event.data)
                     if event.message_finished:
                         wire.end_of_request()
-                        messages.put_nowait(b"".join(parts))
+                        arrived(b"".join(parts))
                         parts.clear()
                         await asyncio.sleep(0)  # the call is then on record, even if a close comes next
                 case events.Ping():

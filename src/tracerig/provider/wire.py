@@ -29,7 +29,7 @@ class Wire:
         self._from_client, self._to_client = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._shaking_hands = False
         # Shut: we write no more. Broken: what we wrote may not have arrived.
-        self._shut = self._broken = False
+        self._shut = self._broken = self.was_cut = False
         self._backlog = bytearray()
         self._arrived, self._drained = asyncio.Event(), asyncio.Event()
         self._drained.set()
@@ -104,7 +104,7 @@ class Wire:
     async def cut(self) -> None:
         """End the stream here, with no TLS close_notify."""
         self.require(len(self.sent))
-        self._shut = True
+        self._shut = self.was_cut = True
         await self.hang_up()
 
     async def hang_up(self) -> None:

@@ -1,10 +1,12 @@
 """Anthropic Messages."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
+from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall, Usage
-from tracerig.provider.apis import base
+from tracerig.provider.apis import base, parts
 from tracerig.provider.apis.base import Event, Json, Prompt, Tokens, Turn
 
 NAME: Api = "anthropic-messages"
@@ -27,9 +29,15 @@ def matches(path: str) -> bool:
     return path.endswith("/messages")
 
 
+def response_id(turn: Turn) -> str:
+    return f"msg_{turn.id}"
+
+
 def read(body: Json, target: str) -> Prompt:
     messages = base.system(body.get("system"))
+    turns = parts.system(body.get("system"), _part)
     for message in base.required_list(body, "messages"):
+        turns.append(said.Turn(str(message.get("role")), parts.of(message.get("content"), _part)))
         blocks, text = base.objects(message.get("content")), base.text_of(message.get("content"))
         results = [block for block in blocks if block.get("type") == "tool_result"]
         messages += [Message("tool", base.text_of(result.get("content"))) for result in results]
@@ -38,21 +46,41 @@ def read(body: Json, target: str) -> Prompt:
     return Prompt(
         model=base.model_of(body),
         messages=tuple(messages),
+        conversation=tuple(turns),
         tools=base.offered(base.objects(body.get("tools")), "input_schema"),
         stream=body.get("stream") is True,
     )
 
 
+def _part(block: Json) -> said.Part | None:
+    match block.get("type"):
+        case "thinking":
+            return said.Reasoning(parts.string(block.get("thinking")) or "")
+        case "tool_use":
+            arguments = parts.json_text(block.get("input"))
+            return said.ToolUse(str(block.get("name")), arguments, parts.string(block.get("id")))
+        case "tool_result":
+            return parts.result(block.get("content"), block.get("tool_use_id"))
+        case "image" | "document":
+            source = base.member(block, "source")
+            if source.get("type") == "base64":
+                return parts.inline(source.get("media_type"), source.get("data"))
+            if source.get("type") == "text":
+                return said.Media("text/plain", hashlib.sha256(str(source.get("data")).encode()).hexdigest())
+            return parts.linked(source.get("url") or source.get("file_id"))
+    return parts.text(block)
+
+
 def events(turn: Turn) -> Iterator[Event]:
     start = _message(turn) | {"usage": _usage(turn.tokens) | {"output_tokens": 1}}
-    yield _event("message_start", {"message": start}, usage=Usage(turn.tokens.input, 1))
+    yield _event("message_start", {"message": start}, usage=_counts(start["usage"]))
     yield _event("ping", {})
     for index, block in enumerate(_content(turn)):
         yield from _block_events(turn, index, block)
         yield _event("content_block_stop", {"index": index})
     reason = _stop_reason(turn)
     end = {"delta": {"stop_reason": reason, "stop_sequence": None}, "usage": _usage(turn.tokens)}
-    yield _event("message_delta", end, usage=turn.tokens.usage, finish_reason=reason)
+    yield _event("message_delta", end, usage=_counts(end["usage"]), finish_reason=reason)
     yield _event("message_stop", {})
 
 
@@ -113,7 +141,7 @@ def _content(turn: Turn) -> list[Json]:
 
 def _message(turn: Turn) -> Json:
     return {
-        "id": f"msg_{turn.id}",
+        "id": response_id(turn),
         "type": "message",
         "role": "assistant",
         "model": turn.prompt.model,
@@ -125,6 +153,11 @@ def _message(turn: Turn) -> Json:
 
 def _stop_reason(turn: Turn) -> str:
     return "tool_use" if turn.tool else "end_turn"
+
+
+def _counts(sent: Json) -> Usage:
+    read, written = sent["cache_read_input_tokens"], sent["cache_creation_input_tokens"]
+    return Usage(sent["input_tokens"] + read + written, sent["output_tokens"], read, written)
 
 
 def _usage(tokens: Tokens) -> Json:

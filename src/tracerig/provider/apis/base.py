@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
+from tracerig.model import conversation
 from tracerig.model.llm import Api, Message, Reply, ToolCall, Usage
 
 Json = dict[str, Any]
@@ -20,6 +21,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
 
     model: str
     messages: tuple[Message, ...]
+    conversation: tuple[conversation.Turn, ...]
     # The name of each tool on offer, and the names of its parameters.
     tools: dict[str, tuple[str, ...]]
     stream: bool
@@ -40,9 +42,8 @@ class Tokens(Struct, frozen=True, kw_only=True):
     output: int
     reasoning: int
 
-    @property
-    def usage(self) -> Usage:
-        return Usage(self.input, self.output)
+    def usage(self, cache_write_tokens: int | None = None) -> Usage:
+        return Usage(self.input, self.output, self.cached, cache_write_tokens, self.reasoning)
 
 
 class ToolUse(Struct, frozen=True, kw_only=True):
@@ -104,6 +105,8 @@ class Dialect(Protocol):
     def read(self, body: Json, target: str) -> Prompt:
         """Raises BadRequest."""
 
+    def response_id(self, turn: Turn) -> str: ...
+
     def events(self, turn: Turn) -> Iterator[Event]:
         """The streamed reply. Its last event is the terminal one."""
 
@@ -154,6 +157,10 @@ def objects(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def member(holder: Json, key: str) -> Json:
+    return value if isinstance(value := holder.get(key), dict) else {}
+
+
 def text_of(content: object) -> str:
     """A string, or the text parts of an array, a line apart."""
     if isinstance(content, str):
@@ -170,12 +177,7 @@ def offered(tools: Iterable[Json], *schema_keys: str) -> dict[str, tuple[str, ..
     """Each tool's name, and the parameters in the schema under one of `schema_keys`."""
     return {
         str(tool.get("name", tool.get("type"))): tuple(
-            name for schema in objects([*map(tool.get, schema_keys)]) for name in _properties(schema)
+            name for key in schema_keys for name in member(member(tool, key), "properties")
         )
         for tool in tools
     }
-
-
-def _properties(schema: Json) -> Json:
-    properties = schema.get("properties")
-    return properties if isinstance(properties, dict) else {}

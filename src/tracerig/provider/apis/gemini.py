@@ -6,8 +6,9 @@ from urllib.parse import parse_qs, unquote
 
 import msgspec
 
+from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall
-from tracerig.provider.apis import base
+from tracerig.provider.apis import base, parts
 from tracerig.provider.apis.base import Event, Json, Prompt, ToolUse, Turn
 
 NAME: Api = "gemini"
@@ -28,24 +29,46 @@ def matches(path: str) -> bool:
     return _METHOD.search(unquote(path)) is not None
 
 
+def response_id(turn: Turn) -> str:
+    return turn.id
+
+
 def read(body: Json, target: str) -> Prompt:
     instructions = base.objects([_field(body, "systemInstruction")])
     messages = [message for each in instructions for message in base.system(each.get("parts"))]
+    turns = [turn for each in instructions for turn in parts.system(each.get("parts"), _part)]
     for content in base.required_list(body, "contents"):
-        parts = base.objects(content.get("parts"))
-        results = base.objects([_field(part, "functionResponse") for part in parts])
+        role = "assistant" if content.get("role") == "model" else "user"
+        given = base.objects(content.get("parts"))
+        turns.append(said.Turn(role, parts.of(given, _part)))
+        results = base.objects([_field(part, "functionResponse") for part in given])
         messages += [Message("tool", msgspec.json.encode(each.get("response")).decode()) for each in results]
-        if (text := base.text_of(parts)) or not results:
-            messages.append(Message("assistant" if content.get("role") == "model" else "user", text))
+        if (text := base.text_of(given)) or not results:
+            messages.append(Message(role, text))
     groups = (base.objects(_field(tool, "functionDeclarations")) for tool in base.objects(body.get("tools")))
     schemas = "parameters", "parametersJsonSchema", "parameters_json_schema"
     method = _method(target)
     return Prompt(
         model=method["model"],
         messages=tuple(messages),
+        conversation=tuple(turns),
         tools=base.offered((tool for group in groups for tool in group), *schemas),
         stream=bool(method["stream"]) and parse_qs(target.partition("?")[2]).get("alt") == ["sse"],
     )
+
+
+def _part(part: Json) -> said.Part | None:
+    if isinstance(call := _field(part, "functionCall"), dict):
+        arguments = parts.json_text(call.get("args") or {})
+        return said.ToolUse(str(call.get("name")), arguments, parts.string(call.get("id")))
+    if isinstance(result := _field(part, "functionResponse"), dict):
+        return parts.result(result.get("response"), result.get("id"))
+    if isinstance(blob := _field(part, "inlineData"), dict):
+        return parts.inline(_field(blob, "mimeType"), blob.get("data"))
+    if isinstance(file := _field(part, "fileData"), dict):
+        return said.Media(parts.string(_field(file, "mimeType")), uri=parts.string(_field(file, "fileUri")))
+    text = parts.text(part)
+    return said.Reasoning(text.text) if text and part.get("thought") else text
 
 
 def events(turn: Turn) -> Iterator[Event]:
@@ -55,7 +78,7 @@ def events(turn: Turn) -> Iterator[Event]:
         yield Event(_chunk(turn, [{"text": piece}]), text=piece)
     if tool := turn.tool:
         yield Event(_chunk(turn, [_function_call(tool)]), tool=ToolCall(None, tool.name, tool.arguments))
-    yield Event(_last_chunk(turn, [{"text": ""}]), usage=turn.tokens.usage, finish_reason="STOP")
+    yield Event(_last_chunk(turn, [{"text": ""}]), usage=turn.tokens.usage(), finish_reason="STOP")
 
 
 def whole(turn: Turn, target: str) -> Json | list[Json]:

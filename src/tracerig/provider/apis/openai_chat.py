@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import msgspec
 
+from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall
-from tracerig.provider.apis import base
+from tracerig.provider.apis import base, parts
 from tracerig.provider.apis.base import Event, Json, Prompt, Tokens, Turn
 
 NAME: Api = "openai-chat"
@@ -23,6 +24,10 @@ def matches(path: str) -> bool:
     return path.endswith("/chat/completions")
 
 
+def response_id(turn: Turn) -> str:
+    return f"chatcmpl-{turn.id}"
+
+
 def read(body: Json, target: str) -> Prompt:
     tools = (tool.get("function", tool) for tool in base.objects(body.get("tools")))
     options = body.get("stream_options")
@@ -32,10 +37,46 @@ def read(body: Json, target: str) -> Prompt:
             Message(str(message.get("role")), base.text_of(message.get("content")))
             for message in base.required_list(body, "messages")
         ),
+        conversation=tuple(map(_turn, base.required_list(body, "messages"))),
         tools=base.offered(base.objects([*tools]), "parameters"),
         stream=body.get("stream") is True,
         wants_usage=isinstance(options, dict) and options.get("include_usage") is True,
     )
+
+
+def _turn(message: Json) -> said.Turn:
+    role = str(message.get("role"))
+    if role in ("tool", "function"):
+        return said.Turn(role, (parts.result(message.get("content"), message.get("tool_call_id")),))
+    thought = parts.string(message.get("reasoning_content") or message.get("reasoning"))
+    calls = base.objects(message.get("tool_calls"))
+    if legacy := base.member(message, "function_call"):
+        calls.append({"function": legacy})
+    reasoning = [said.Reasoning(thought)] if thought else []
+    return said.Turn(role, (*reasoning, *parts.of(message.get("content"), read_part), *map(_tool_use, calls)))
+
+
+def _tool_use(call: Json) -> said.ToolUse:
+    target = base.member(call, "function") or base.member(call, "custom")
+    arguments = parts.json_text(target.get("arguments", target.get("input")))
+    return said.ToolUse(str(target.get("name")), arguments, parts.string(call.get("id")))
+
+
+def read_part(part: Json) -> said.Part | None:
+    """Responses has the same parts, with their fields one level up."""
+    match part.get("type"):
+        case "image_url" | "input_image":
+            image = base.member(part, "image_url")
+            return parts.linked(image.get("url") or part.get("image_url") or part.get("file_id"))
+        case "input_audio":
+            audio = base.member(part, "input_audio")
+            return parts.inline(audio.get("format") and f"audio/{audio['format']}", audio.get("data"))
+        case "file" | "input_file":
+            file = base.member(part, "file") or part
+            if (data := parts.string(file.get("file_data"))) and not data.startswith("data:"):
+                return parts.inline(None, data)
+            return parts.linked(data or file.get("file_url") or file.get("file_id"))
+    return parts.text(part)
 
 
 def events(turn: Turn) -> Iterator[Event]:
@@ -60,9 +101,9 @@ def events(turn: Turn) -> Iterator[Event]:
     # With no [DONE] the finish_reason chunk ends the stream, so usage cannot come after it.
     if turn.send_done and turn.prompt.wants_usage:
         yield Event(chunk({}, reason), finish_reason=reason)
-        yield Event(head | {"choices": []} | usage, usage=turn.tokens.usage)
+        yield Event(head | {"choices": []} | usage, usage=turn.tokens.usage())
     else:
-        yield Event(chunk({}, reason) | usage, finish_reason=reason, usage=turn.tokens.usage)
+        yield Event(chunk({}, reason) | usage, finish_reason=reason, usage=turn.tokens.usage())
     if turn.send_done:
         yield Event(msgspec.Raw(b"[DONE]"))
 
@@ -87,7 +128,7 @@ def error_event(turn: Turn, sent: int, status: int, message: str) -> Event:
 
 
 def _head(turn: Turn, kind: str) -> Json:
-    return {"id": f"chatcmpl-{turn.id}", "object": kind, "created": turn.created, "model": turn.prompt.model}
+    return {"id": response_id(turn), "object": kind, "created": turn.created, "model": turn.prompt.model}
 
 
 def _tool_call(turn: Turn, name: str, arguments: str) -> Json:

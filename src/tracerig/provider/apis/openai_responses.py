@@ -3,14 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall
-from tracerig.provider.apis import base, openai_chat
+from tracerig.provider.apis import base, openai_chat, parts
 from tracerig.provider.apis.base import BadRequest, Event, Json, Prompt, Tokens, ToolUse, Turn
 
 NAME: Api = "openai-responses"
 LINE_END = b"\n"
 
 error = openai_chat.error
+
+# The tools of OpenAI's own that the client runs, and where a call of each has its arguments.
+_BUILT_IN_CALLS = {
+    "shell_call": ("action",),
+    "local_shell_call": ("action",),
+    "apply_patch_call": ("operation",),
+    "computer_call": ("action", "actions"),
+    "tool_search_call": ("arguments",),
+}
 
 
 def matches(path: str) -> bool:
@@ -35,11 +45,46 @@ def read(body: Json, target: str) -> Prompt:
     return Prompt(
         model=base.model_of(body),
         messages=tuple(messages),
+        conversation=(
+            *parts.system(body.get("instructions"), openai_chat.read_part),
+            *filter(None, map(_turn, items)),
+        ),
         # Tools may also travel in an input item.
         tools=base.offered((tool for holder in (body, *items) for tool in _tools(holder)), "parameters"),
         stream=body.get("stream") is True,
         previous=previous,
     )
+
+
+def tool_use(item: Json) -> said.ToolUse | None:
+    """The call in an item, if it is one for the client to run."""
+    kind, call_id = str(item.get("type")), parts.string(item.get("call_id"))
+    if kind in ("function_call", "custom_tool_call"):
+        arguments = item.get("arguments", item.get("input"))
+        return said.ToolUse(str(item.get("name")), parts.json_text(arguments), call_id)
+    hosted = base.member(item, "environment").get("type") == "container_reference"
+    if kind not in _BUILT_IN_CALLS or hosted or item.get("execution") == "server":
+        return None
+    arguments = next((item[key] for key in _BUILT_IN_CALLS[kind] if item.get(key) is not None), None)
+    return said.ToolUse(kind.removesuffix("_call"), parts.json_text(arguments), call_id)
+
+
+def _turn(item: Json) -> said.Turn | None:
+    kind = str(item.get("type", "message"))
+    if kind == "message":
+        return said.Turn(str(item.get("role")), parts.of(item.get("content"), openai_chat.read_part))
+    if kind.endswith("_call_output"):
+        # A local shell's output names its call in `id`.
+        return said.Turn("tool", (parts.result(item.get("output"), item.get("call_id", item.get("id"))),))
+    if kind == "tool_search_output" and item.get("execution") == "client":
+        return said.Turn(
+            "tool", (said.ToolResult(parts.json_text(item.get("tools")), parts.string(item.get("call_id"))),)
+        )
+    if kind == "reasoning":
+        texts = map(parts.text, base.objects(item.get("summary")) + base.objects(item.get("content")))
+        thoughts = tuple(said.Reasoning(each.text) for each in texts if each)
+        return said.Turn("assistant", thoughts) if thoughts else None
+    return said.Turn("assistant", (use,)) if (use := tool_use(item)) else None
 
 
 def events(turn: Turn) -> Iterator[Event]:
@@ -86,7 +131,7 @@ def _events(turn: Turn) -> Iterator[Event]:
             yield from _text_events(turn, item, place)
         yield _event("output_item.done", place | {"item": item})
     yield _event(
-        "completed", {"response": whole(turn, "")}, usage=turn.tokens.usage, finish_reason="completed"
+        "completed", {"response": whole(turn, "")}, usage=turn.tokens.usage(0), finish_reason="completed"
     )
 
 

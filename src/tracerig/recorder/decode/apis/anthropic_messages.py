@@ -78,10 +78,16 @@ class AnthropicMessages(Dialect):
         self.finish_reason = as_text(reason_holder.get("stop_reason")) or self.finish_reason
         # Counts are running totals: a later one replaces an earlier one.
         usage = as_object(usage_holder.get("usage"))
-        for name in (*_INPUT_COUNTS, "output_tokens"):
+        for name in (*_INPUT_COUNTS, "output_tokens", "output_tokens_details"):
             if usage.get(name) is not None:
                 self._counts[name] = usage[name]
-        self.usage = Usage(total(self._counts, *_INPUT_COUNTS), total(self._counts, "output_tokens"))
+        self.usage = Usage(
+            total(self._counts, *_INPUT_COUNTS),
+            total(self._counts, "output_tokens"),
+            total(self._counts, "cache_read_input_tokens"),
+            total(self._counts, "cache_creation_input_tokens"),
+            total(as_object(self._counts.get("output_tokens_details")), "thinking_tokens"),
+        )
 
     def _open(self, index: int | None, block: Part) -> Part:
         self.parts.append(block)

@@ -136,6 +136,18 @@ def turn(role: Any, content: Any, tool_results: list[Any]) -> list[Message]:
     return [*results, said] if said.text or not results else results
 
 
+def openai_usage(counts: Object, read: str, written: str) -> Usage:
+    """OpenAI's two APIs differ only in their names for the input and the output."""
+    cache = as_object(counts.get(f"{read}_details"))
+    return Usage(
+        total(counts, read),
+        total(counts, written),
+        total(cache, "cached_tokens"),
+        total(cache, "cache_write_tokens"),
+        total(as_object(counts.get(f"{written}_details")), "reasoning_tokens"),
+    )
+
+
 def total(counts: Object, *names: str) -> int | None:
     """The sum of those counts that were sent."""
     sent = [count for name in names if (count := as_count(counts.get(name))) is not None]

@@ -51,6 +51,8 @@ class Gemini(Dialect):
         usage = Usage(
             total(counts, "promptTokenCount", "toolUsePromptTokenCount"),
             total(counts, "candidatesTokenCount", "thoughtsTokenCount"),
+            cache_read_tokens=total(counts, "cachedContentTokenCount"),
+            reasoning_tokens=total(counts, "thoughtsTokenCount"),
         )
         if usage != Usage():
             self.usage = usage

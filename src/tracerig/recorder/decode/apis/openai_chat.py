@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from tracerig.model.llm import Message, Usage
+from tracerig.model.llm import Message
 from tracerig.recorder.decode.apis.base import (
     REASONING,
     TEXT,
@@ -14,8 +14,8 @@ from tracerig.recorder.decode.apis.base import (
     Dialect,
     Part,
     message_of,
+    openai_usage,
     text_of,
-    total,
 )
 from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
 
@@ -108,7 +108,7 @@ class OpenAiChat(Dialect):
         self.read_error(body)
         self.identify(body.get("model"), body.get("id"))
         if usage := as_object(body.get("usage")):
-            self.usage = Usage(total(usage, "prompt_tokens"), total(usage, "completion_tokens"))
+            self.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
         return as_objects(body.get("choices"))
 
     def _read_choice(self, choice: Object, member: str) -> list[Object]:

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from tracerig.model.llm import Message, Usage
+from tracerig.model.llm import Message
 from tracerig.recorder.decode.apis.base import (
     OTHER,
     REASONING,
@@ -15,9 +15,9 @@ from tracerig.recorder.decode.apis.base import (
     Dialect,
     Part,
     message_of,
+    openai_usage,
     system_prompt,
     text_of,
-    total,
 )
 from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
 
@@ -111,8 +111,7 @@ class OpenAiResponses(Dialect):
             self.error = self.error or "the response failed"
         reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
         self.finish_reason = reason or status or None
-        usage = as_object(response.get("usage"))
-        self.usage = Usage(total(usage, "input_tokens"), total(usage, "output_tokens"))
+        self.usage = openai_usage(as_object(response.get("usage")), "input_tokens", "output_tokens")
         # Some services leave `output` empty here, having sent each item already.
         if output := as_objects(response.get("output")):
             self.parts = [_item(item) for item in output]

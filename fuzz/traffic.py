@@ -35,7 +35,7 @@ def replies(path: str) -> Iterator[bytes]:
     """What the local provider would answer: text, a tool call and an error, streamed and whole."""
     dialect = dialect_for(path)
     assert dialect is not None
-    prompt = Prompt(model="m", messages=(), tools={}, stream=True, wants_usage=True)
+    prompt = Prompt(model="m", messages=(), conversation=(), tools={}, stream=True, wants_usage=True)
     tokens = Tokens(input=9, cached=2, output=7, reasoning=3)
     spoken = Turn(id="1", created=1, prompt=prompt, tokens=tokens, reasoning=("hm",), text=("a\u2603\n",))
     for turn in (spoken, msgspec.structs.replace(spoken, text=(), tool=ToolUse(name="f", deltas=("{", "}")))):

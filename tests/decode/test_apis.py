@@ -145,7 +145,7 @@ def test_anthropic_usage_is_a_running_total_and_cached_input_is_input():
     start = {"type": "message_start", "message": {"usage": counts}}
     for repeated in (counts, {}, {"input_tokens": None}):
         end = {"type": "message_delta", "delta": {}, "usage": repeated | {"output_tokens": 16}}
-        assert call_to(MESSAGES, sse(start, end, {"type": "message_stop"})).reply.usage == Usage(109, 16)
+        assert call_to(MESSAGES, sse(start, end, {"type": "message_stop"})).reply.usage == Usage(109, 16, 100)
 
 
 def test_an_anthropic_error_event():
@@ -238,7 +238,11 @@ def test_gemini_as_events_as_an_array_and_whole():
     chunks = [candidate("a"), candidate("b", finishReason="STOP") | usage]
     for body in (sse(*chunks), chunks, encode(chunks)[:-1], candidate("ab", finishReason="STOP") | usage):
         call = call_to(GEMINI, body)
-        assert (call.outcome, call.reply.text, call.reply.usage) == ("success", "ab", Usage(10, 32))
+        assert (call.outcome, call.reply.text, call.reply.usage) == (
+            "success",
+            "ab",
+            Usage(10, 32, 4, None, 30),
+        )
 
 
 def test_a_gemini_array_that_is_cut():

@@ -32,7 +32,11 @@ CHAT = [
 RESPONSES = [
     {
         "role": "user",
-        "content": [text("a", "input_text"), text("b", "input_text"), {"type": "input_image", "image_url": URL}],
+        "content": [
+            text("a", "input_text"),
+            text("b", "input_text"),
+            {"type": "input_image", "image_url": URL},
+        ],
     },
     {"type": "reasoning", "summary": [text("hm", "summary_text")]},
     {"type": "function_call", "call_id": "c", "name": "f", "arguments": ARGUMENTS},

@@ -57,7 +57,8 @@ def test_times_lie_within_what_the_client_saw(serve, http2):
         assert exchange.reply_start < call.required == exchange.required
         if http2:
             assert connection.inbound.data[exchange.reply_start + 3] == HEADERS_FRAME
-        assert connection.outbound.data[: exchange.request_end].endswith(b'"hi"}]}')
+        # In HTTP/2 this client ends a request with an empty DATA frame.
+        assert connection.outbound.data[: exchange.request_end - 9 * http2].endswith(b'"hi"}]}')
     assert connection.inbound.required == connection.exchanges[-1].required
 
 
@@ -96,7 +97,9 @@ def test_each_call_on_a_websocket_has_its_own_times_and_offset(start):
 def test_a_call_names_the_response_that_the_client_got(serve):
     provider = serve()
     with client(provider) as http:
-        replies = [http.post(path, json=body).json() for path, body in (call_of(a, stream=False) for a in APIS)]
+        replies = [
+            http.post(path, json=body).json() for path, body in (call_of(a, stream=False) for a in APIS)
+        ]
     assert [(call.response_model, call.response_id) for call in provider.ledger().calls] == [
         (each.get("model") or each["modelVersion"], each.get("id") or each["responseId"]) for each in replies
     ]

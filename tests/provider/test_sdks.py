@@ -189,7 +189,10 @@ def test_gemini(start, stream):
                 reasoning="".join(part.text for part in parts if part.thought),
                 tool_calls=tuple(ToolCall(call.id, call.name, compact(call.args)) for call in calls),
                 usage=Usage(
-                    usage.prompt_token_count, usage.candidates_token_count + usage.thoughts_token_count, cache_read_tokens=usage.cached_content_token_count, reasoning_tokens=usage.thoughts_token_count,
+                    usage.prompt_token_count,
+                    usage.candidates_token_count + usage.thoughts_token_count,
+                    cache_read_tokens=usage.cached_content_token_count,
+                    reasoning_tokens=usage.thoughts_token_count,
                 ),
                 finish_reason=chunks[-1].candidates[0].finish_reason.value,
             )

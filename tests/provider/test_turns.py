@@ -15,7 +15,8 @@ from tracerig.provider.turns import NO_MATCH, draw_turn
 
 
 def turn(script, *messages, tools=None, request=b"request"):
-    return draw_turn(script, request, Prompt(model="m", messages=messages, tools=tools or {}, stream=True))
+    prompt = Prompt(model="m", messages=messages, conversation=(), tools=tools or {}, stream=True)
+    return draw_turn(script, request, prompt)
 
 
 @settings(derandomize=True, deadline=None)

@@ -1,6 +1,10 @@
 """Chat Completions, read by OpenAI's SDK."""
 
+import json
+import re
 from typing import Any
+
+import msgspec
 
 from tracerig.model.llm import Reply, ToolCall, Usage
 from tracerig.provider.readers.base import Reading, Readings, Replay
@@ -25,7 +29,10 @@ def read(replay: Replay) -> Readings:
             usage = chunk.usage or usage
             yield (last := last.then(_reply(state.current_completion_snapshot, usage), chunk.model, chunk.id))
     except openai.APIError:
-        yield last.ending("error")
+        # The SDK drops the chunk that holds the error, in which OpenRouter also sends the usage.
+        if counts := re.findall(rb'^data: ?(\{.*"usage".*)', b"".join(replay.pieces), re.MULTILINE):
+            usage = openai.types.chat.ChatCompletionChunk.construct(**json.loads(counts[-1])).usage or usage
+        yield last.then(msgspec.structs.replace(last.reply, usage=_usage(usage))).ending("error")
     else:
         # The SDK stops at [DONE] without saying so, and some providers send no finish_reason before it.
         if b"".join(replay.pieces).rstrip().endswith(b"[DONE]"):

@@ -3,6 +3,7 @@ import base64
 import pytest
 
 from tests.checks.helpers import attributes, call, claiming, fails, otlp, passes, run, span_id
+from tracerig.checks import judge
 
 
 def spans_of(subject):
@@ -12,7 +13,7 @@ def spans_of(subject):
 
 
 def two():
-    return run([call(0, outcome="error")], [call(1)])
+    return run([call(0, "Refuse this", outcome="error")], [call(1)])
 
 
 def exporting(spans):
@@ -50,7 +51,7 @@ def test_neither_form():
     fails(
         exporting({name: span | {"kind": 1} for name, span in genai().items()}),
         "otel",
-        "no GenAI client span",
+        "`span kind`",
     )
 
 
@@ -74,7 +75,6 @@ def test_neither_form():
         ({"attributes": [{"key": "a", "value": "b"}]}, "not valid"),
         ({"attributes": attributes({"a": 1}) * 2}, "two attributes"),
         ({"links": [7]}, "not valid"),
-        ({"colour": "red"}, "not valid"),
     ],
 )
 def test_an_invalid_span(fields, words):
@@ -111,7 +111,21 @@ def test_one_genai_span_for_each_call_with_its_outcome():
     spans = genai()
     fails(exporting({"call1": spans["call1"]}), "otel", "1 GenAI client span")
     fails(exporting(spans | {"again": spans["call1"] | {"spanId": "12" * 8}}), "otel", "3 GenAI client spans")
-    fails(exporting(spans | {"call0": spans["call0"] | {"status": {}}}), "otel", "failed")
+    fails(exporting(spans | {"call0": spans["call0"] | {"status": {}}}), "otel", "`outcome`")
+
+
+def test_one_span_may_cover_a_call_and_its_retries():
+    subject = run([call(0, outcome="error"), call(1)])
+    spans = [span | {"parentSpanId": ""} for span in genai().values()]
+    [check] = judge(claiming(subject, otlp=otlp(spans[1:])), ["otel"])
+    assert (check.verdict, "attempts that were retried" in check.not_reported) == ("pass", True)
+    fails(claiming(subject, otlp=otlp(spans[:1])), "otel", "no GenAI client span stands for ledger call 1")
+
+
+def test_a_field_that_otlp_does_not_have_is_ignored():
+    spans = spans_of(two())
+    spans["tool"] |= {"colour": "red"}
+    passes(exporting(spans), "otel")
 
 
 def test_parents_agree_with_the_calls():
@@ -143,8 +157,8 @@ def test_a_prewarm_s_spans_do_not_stand_for_a_call_s():
     subject = run([call(0, "warm", text="", prewarm=True), call(1), call(2, "Say more")])
 
     def dropping(number):
-        spans = [span | {"kind": 1} for name, span in spans_of(subject).items() if not name.endswith(number)]
+        spans = [span for name, span in spans_of(subject).items() if not name.endswith(number)]
         return claiming(subject, otlp=otlp(spans))
 
     passes(dropping("0"), "otel")
-    fails(dropping("2"), "otel", "has 2 calls", "1 llm.call span")
+    fails(dropping("2"), "otel", "llm.call call2 has no span")

@@ -4,7 +4,7 @@ import httpx
 import msgspec
 import pytest
 
-from tracerig.checks.calls import response_facts
+from tracerig.checks.calls.values import by_value
 from tracerig.model.llm import Reply
 from tracerig.model.script import Script
 from tracerig.provider import Provider
@@ -17,6 +17,11 @@ REQUESTS = {
     "/v1/responses": ({"input": ASKED}, TOOL),
     "/v1/messages": ({"messages": ASKED, "max_tokens": 9}, {"name": "echo", "input_schema": {}}),
 }
+
+
+def response_facts(outcome, reply):
+    tools = [(each.name, each.id, by_value(each.arguments)) for each in reply.tool_calls]
+    return outcome, reply.text, reply.reasoning, tools, reply.usage.input_tokens, reply.usage.output_tokens
 
 
 def read(client, path, body):

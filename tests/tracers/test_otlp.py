@@ -149,5 +149,7 @@ def test_nothing_is_made_up_for_a_span():
 @pytest.mark.parametrize("odd", [span({"input.messages": "not JSON"}), span({"output.messages": [1]}), 5])
 def test_odd_spans_are_left_to_the_checks(odd):
     evidence = from_spans(export(odd))
-    assert (evidence.actions, evidence.otlp) == ((), export(odd))
+    assert evidence.otlp == export(odd)
+    assert not any(each.request and each.request.conversation for each in evidence.actions)
+    assert all(each.response in (None, Reply()) for each in evidence.actions)
     assert "do not follow" in evidence.diagnostics[0]

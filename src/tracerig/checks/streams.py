@@ -49,7 +49,8 @@ class Target(NamedTuple):
 class Streams:
     def __init__(self, truth: Truth, rows: Sequence[Row]) -> None:
         self._rows = rows
-        self.targets = [Target(each, Wire.of(each)) for each in truth.connections]
+        unread = {truth.made[index].call.index for index in truth.partly_read}
+        self.targets = [Target(each, Wire.of(each, unread)) for each in truth.connections]
         needed = [index for index, each in enumerate(truth.connections) if truth.is_needed(each)]
         self.targets += [
             Target(each, Wire(Stream(tunnel.request, 0), Stream(tunnel.response, 0)), preamble=True)

@@ -23,6 +23,8 @@ class Subject(Struct, frozen=True, kw_only=True):
     # The workload's.
     stdout: bytes = b""
     exit_code: int = 0
+    # How many connections the run's network saw that were not the provider's.
+    other_connections: int = 0
     # All that the tracer wrote or printed, by the name that a failure should give it.
     files: Mapping[str, Path | bytes] = {}
     # Unix nanoseconds just before the launch, and just after the evidence was collected.

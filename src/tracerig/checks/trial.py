@@ -5,6 +5,7 @@ from functools import cached_property
 from tracerig.checks.actions import Actions
 from tracerig.checks.calls import Calls
 from tracerig.checks.failure import NotJudged
+from tracerig.checks.peers import Peers
 from tracerig.checks.search import Haystack
 from tracerig.checks.streams import Streams
 from tracerig.checks.subject import Subject
@@ -18,7 +19,8 @@ class Trial:
         self.expect = subject.expect
         self.truth = Truth(subject)
         self.actions = Actions(subject.evidence)
-        self.calls = Calls(self.truth.made)
+        self.calls = Calls(self.truth)
+        self.peers = Peers(subject)
 
     @cached_property
     def streams(self) -> Streams:

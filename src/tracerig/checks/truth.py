@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tracerig.checks.sequence import quotations, retried
 from tracerig.checks.subject import Subject
 from tracerig.model.ledger import Call, Connection, Exchange, fingerprint
 
@@ -32,16 +33,32 @@ class Truth:
         self.connections = [each for each in ours if not keyless.get(each.id, set()) & self.bystander_pids]
         self._unowned = {number for number, pids in keyless.items() if not pids & own_pids}
         self.made = calls_on(self.connections)
-        # Indexes into `made`: the calls that a tracer may not leave out.
+        calls, marks = [each.call for each in self.made], subject.expect.side_calls
+        # All that follow are indexes into `made`. First the calls that the workload may abandon.
+        self.side = frozenset(
+            index
+            for index, call in enumerate(calls)
+            if any(mark in message.text for mark in marks for message in call.messages)
+        )
+        self._aside = {self.made[index].connection.id for index in self.side} - {
+            each.connection.id for index, each in enumerate(self.made) if index not in self.side
+        }
+        # Those whose reply the client may have stopped reading at any point.
+        self.partly_read = self.side | {index for index, call in enumerate(calls) if call.stopped == "client"}
+        # Those that a tracer may not leave out.
         self.needed = [
             index
             for index, each in enumerate(self.made)
-            if not each.call.prewarm and self.is_needed(each.connection)
+            if not (each.call.prewarm or index in self.side) and self.is_needed(each.connection)
         ]
+        self.retried = retried([(each.call, each.exchange.status) for each in self.made])
+        self.built_on, self.quoted_at = quotations(calls)
 
     def is_needed(self, connection: Connection) -> bool:
-        """False when it carried no request, or when it cannot be told from the bystander's."""
-        return bool(connection.exchanges) and connection.id not in self._unowned
+        """False when it carried no request or only side calls, or cannot be told from the bystander's."""
+        return bool(connection.exchanges) and not any(
+            connection.id in optional for optional in (self._unowned, self._aside)
+        )
 
 
 def owners(connections: Iterable[Connection]) -> set[int]:

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from tracerig.model.ledger import Connection, Stream
@@ -28,9 +28,15 @@ class Wire(NamedTuple):
     websocket: bool = False
 
     @classmethod
-    def of(cls, connection: Connection) -> "Wire":
-        upgraded = any(each.status == 101 for each in connection.exchanges)
-        return cls(connection.outbound, connection.inbound, upgraded)
+    def of(cls, connection: Connection, partly_read: Container[int] = ()) -> "Wire":
+        """`partly_read` has the `index` of each call whose reply need not be in a trace."""
+        exchanges, inbound = connection.exchanges, connection.inbound
+        calls = [call for each in exchanges for call in each.calls]
+        if any(call.index in partly_read for call in calls):
+            ends = [call.required for call in calls if call.index not in partly_read]
+            ends += [each.required for each in exchanges if not each.calls]
+            inbound = Stream(inbound.data, min(max(filter(None, ends), default=0), inbound.required))
+        return cls(connection.outbound, inbound, any(each.status == 101 for each in exchanges))
 
     def fits(self, outbound: bytes, inbound: bytes) -> bool:
         """Whether these masked bytes are all that a tracer had to see, and nothing that was not sent."""

@@ -53,6 +53,14 @@ class Network:
             raise TracerigError("no socket came from the network namespace.", "Check `ulimit -n`.")
         return socket.socket(fileno=fds[0])
 
+    def accepted(self) -> int:
+        """How many TCP connections its servers have had so far, or 0 where it is the machine's network."""
+        if not self.isolated:
+            return 0
+        table = Path(f"/proc/{self.pid}/net/snmp").read_text().splitlines()
+        names, counts = (line.split() for line in table if line.startswith("Tcp:"))
+        return int(counts[names.index("PassiveOpens")])
+
     def close(self) -> None:
         while self.namespaces:
             os.close(self.namespaces.pop())

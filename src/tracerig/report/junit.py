@@ -4,7 +4,7 @@ import itertools
 from xml.etree import ElementTree
 
 from tracerig.model.result import Results
-from tracerig.report.text import explain, label, printable
+from tracerig.report.text import explain, label, printable, unreported
 
 
 def junit(results: Results) -> bytes:
@@ -24,10 +24,12 @@ def junit(results: Results) -> bytes:
                 time=str(result.seconds),
             )
             if tag := tags.get(label(result), "skipped"):
-                lines = explain(result) or [result.verdict]
+                lines = explain(result, most=None) or [result.verdict]
                 ElementTree.SubElement(test, tag, message=lines[0]).text = "\n".join(lines)
             checks = [f"{check.name} {check.verdict}: {check.detail}" for check in result.checks]
-            ElementTree.SubElement(test, "system-out").text = printable("\n".join([*checks, *result.notes]))
+            ElementTree.SubElement(test, "system-out").text = printable(
+                "\n".join([*checks, *result.notes, *unreported(result)])
+            )
     if results.interrupted:
         suite = ElementTree.SubElement(root, "testsuite", name="tracerig")
         test = ElementTree.SubElement(suite, "testcase", classname="tracerig", name="run", time="0")

@@ -4,9 +4,17 @@ import re
 
 from tracerig.model.result import Result, Results
 from tracerig.report.board import board
-from tracerig.report.text import explain, label, printable, tally
+from tracerig.report.text import explain, label, printable, tally, unreported
 
-_SIGNS = {"pass": "✅", "fail": "❌", "error": "💥", "known": "⚠️", "skipped": "⏭️", "unsupported": "➖"}
+_SIGNS = {
+    "pass": "✅",
+    "fail": "❌",
+    "error": "💥",
+    "known": "⚠️",
+    "skipped": "⏭️",
+    "unsupported": "➖",
+    "not judged": "❔",
+}
 
 
 def markdown(results: Results) -> str:
@@ -26,7 +34,7 @@ def markdown(results: Results) -> str:
         if label(result) in ("fail", "error", "skipped"):
             parts += [
                 f"### {_escape(f'{result.case}, {result.tracer}')}",
-                _fenced("\n".join(explain(result))),
+                _fenced("\n".join([*explain(result), *unreported(result)])),
             ]
     return "\n\n".join(parts) + "\n"
 

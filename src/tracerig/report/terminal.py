@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tracerig.model.result import Result
-from tracerig.report.text import explain, label, printable
+from tracerig.report.text import explain, label, printable, unreported
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "red", "known": "yellow", "skipped": "yellow"}
 _MARKS = {"pass": "", "fail": "!", "error": "!", "skipped": "-", "unsupported": "-", "not judged": "?"}
@@ -23,7 +23,7 @@ def render(result: Result, width: int) -> Text:
     if len(result.runs) > 1:
         names = (run.name + ("" if run.verdict == "pass" else f" ({run.verdict})") for run in result.runs)
         text.append(printable(f"\n        runs: {', '.join(names)}"), "dim")
-    for note in result.notes:
+    for note in *result.notes, *unreported(result):
         text.append(f"\n        {printable(note)}", "dim")
     for line in explain(result):
         text.append(f"\n        {line}")

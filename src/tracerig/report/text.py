@@ -7,6 +7,7 @@ from tracerig.model.result import Difference, Result, Results
 
 # What a terminal would obey, or XML 1.0 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MOST_LISTED = 20
 _PLURALS = {"pass": "passed", "fail": "failed", "error": "in error", "known": "failed as known"}
 
 
@@ -21,31 +22,55 @@ def label(result: Result) -> str:
 
 def tally(results: Results) -> str:
     counts = Counter(map(label, results.results))
-    words = ("pass", "fail", "error", "known", "skipped", "unsupported")
+    words = ("pass", "fail", "error", "known", "skipped", "not judged", "unsupported")
     parts = [f"{counts[word]} {_PLURALS.get(word, word)}" for word in words if counts[word] or word == "pass"]
     return ", ".join(parts) + (", then interrupted" if results.interrupted else "")
 
 
-def explain(result: Result) -> list[str]:
-    """Why a result is not a pass, line by line."""
+def explain(result: Result, most: int | None = _MOST_LISTED) -> list[str]:
+    """Why a result is not a pass, line by line, with at most `most` findings for each level."""
     if result.verdict == "pass":
         return []
     lines = [] if result.known_failure is None else [f"known failure: {result.known_failure}"]
-    lines += result.detail.splitlines()
-    if result.verdict == "fail":
-        said = result.detail
-        for check in result.checks:
-            if check.verdict != "fail":
-                continue
-            # A scenario that did not take place fails every level with the same words.
-            if check.detail.split("] ", 1)[-1] not in said:
-                lines += f"{check.name}: {check.detail}".splitlines()
-                said += check.detail
-            if check.difference:
-                lines += _side_by_side(check.difference)
+    lines += _failures(result, most) if result.verdict == "fail" else result.detail.splitlines()
     if result.verdict in ("fail", "error"):
         lines.append(f"repeat: {result.repeat}")
     return [printable(line) for line in lines]
+
+
+def unreported(result: Result) -> list[str]:
+    """A line for each level that had fields left out, or nothing to judge."""
+    lines = []
+    for check in result.checks if result.verdict in ("pass", "fail") else ():
+        if check.verdict == "not judged":
+            lines.append(f"{check.name} was not judged: {check.detail}")
+        if check.not_reported:
+            lines.append(f"not reported ({check.name}): {', '.join(check.not_reported)}")
+    return [printable(line) for line in lines]
+
+
+def _failures(result: Result, most: int | None) -> list[str]:
+    failed = [check for check in result.checks if check.verdict == "fail"]
+    first, *rest = result.detail.splitlines() or [""]
+    # The result's own first line only sums up the first level's findings.
+    listed = any(len(check.findings) > 1 and f"{check.name}: " in first for check in failed[:1])
+    lines = [] if listed else [first, *rest]
+    said = "\n".join(lines)
+    for check in failed:
+        if len(check.findings) > 1 and check.detail not in said:
+            lines.append(f"{check.name}: {len(check.findings):,} findings")
+            lines += [f"- {each.detail}" for each in check.findings[:most]]
+            if most and len(check.findings) > most:
+                lines.append(f"- and {len(check.findings) - most:,} more, in report.html and results.json")
+        # A scenario that did not take place fails every level with the same words.
+        elif check.detail.split("] ", 1)[-1] not in said:
+            lines += f"{check.name}: {check.detail}".splitlines()
+        elif check is not failed[0]:
+            continue
+        said += check.detail
+        if check.difference:
+            lines += _side_by_side(check.difference)
+    return lines + (rest if listed else [])
 
 
 def _side_by_side(difference: Difference) -> list[str]:
@@ -55,5 +80,6 @@ def _side_by_side(difference: Difference) -> list[str]:
         f"  seen     {difference.seen}",
     ]
     if difference.column is not None:
-        lines.append(f"           {' ' * difference.column}^ byte {difference.offset}")
+        byte = "" if difference.offset is None else f" byte {difference.offset}"
+        lines.append(f"           {' ' * difference.column}^{byte}")
     return lines

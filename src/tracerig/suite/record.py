@@ -99,6 +99,7 @@ def _record(setup: Setup, folder: Path) -> SavedRun:
         tracer_files=tuple(saved.tracer_files(folder)),
         window=recording.window,
         had_key=recording.had_key,
+        other_connections=recording.other_connections,
     )
 
 
@@ -119,6 +120,7 @@ class _Recording:
         self.notes: list[str] = []
         self._limit = self._run.timeout_seconds * setup.time_scale
         self.workload_seconds, self.exit_code, self.had_key = 0.0, 0, True
+        self.other_connections = 0
         self.window: tuple[int, int] | None = None
 
     def perform(self) -> None:
@@ -168,6 +170,9 @@ class _Recording:
                 evidence = session.collect()
                 self.window = (opened, time.time_ns())
             write_anew(self._folder / saved.EVIDENCE, msgspec.json.encode(evidence))
+        # With a relay, those to the tracer cannot be told from those to another peer.
+        if not session.replacements:
+            self.other_connections = max(self._network.accepted() - len(provider.ledger().connections), 0)
 
     def _filled(self, table: T) -> T:
         known = self._fixed | own_placeholders(self._run, self._setup.drawn.workload)

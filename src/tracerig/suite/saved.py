@@ -53,6 +53,8 @@ class SavedRun(Struct, frozen=True, kw_only=True):
     window: tuple[int, int] | None = None
     # False when the key was in neither the workload's command nor its environment.
     had_key: bool = True
+    # How many connections the run's network saw that were not the provider's.
+    other_connections: int = 0
 
 
 class SavedCase(Struct, frozen=True, kw_only=True):

@@ -183,6 +183,7 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
             exit_code=run.exit_code,
             files=written | {name: folder / name for name in (saved.STDOUT, saved.STDERR)},
             window=run.window,
+            other_connections=run.other_connections,
         )
     except OSError as error:
         raise InputError(f"cannot read the run saved in {folder}: {error}.", "Run the case again.") from error

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from tracerig.checks.actions import CALL_REQUEST, CALL_RESPONSE
 from tracerig.checks.damage.choosing import choose, spliced
-from tracerig.checks.failure import Failure
 from tracerig.checks.levels.http import claimed_line, request_lines
-from tracerig.checks.spans import read_spans
+from tracerig.checks.spans.tree import Tree, stated
 from tracerig.checks.trial import Trial
 from tracerig.checks.truth import Made, owners
+from tracerig.conventions import read_calls
 from tracerig.model.evidence import Action, Evidence, Link, Request
 from tracerig.model.llm import Reply
 
@@ -105,19 +105,11 @@ def cut_link(trial: Trial, random: Random) -> Evidence:
 
 def drop_span(trial: Trial, random: Random) -> Evidence:
     otlp = msgspec.json.decode(msgspec.json.encode(trial.evidence.otlp or {}))
-    try:
-        spans = list(read_spans(otlp).values())
-    except Failure:
-        spans = []
-    halves = [span for span in spans if span.action("kind") in ("llm.request", "llm.response")]
+    tree = Tree(otlp)
+    spans = [] if any(tree.faults()) else tree.spans
+    halves = [span for span in spans if stated(span, "action.kind") in ("llm.request", "llm.response")]
     models = {(made.call.model, made.call.reply.usage.output_tokens) for made in _needed(trial)}
-    inferences = [
-        span
-        for span in spans
-        if span.is_inference
-        and (span.attributes.get("gen_ai.request.model"), span.attributes.get("gen_ai.usage.output_tokens"))
-        in models
-    ]
+    inferences = [each.span for each in read_calls(spans) if (each.model, each.usage.output_tokens) in models]
     dropped = choose(random, halves or inferences, "valid OTLP with a span of a call")
     for resource in otlp["resourceSpans"]:
         for scope in resource.get("scopeSpans", ()):

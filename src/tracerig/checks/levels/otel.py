@@ -1,121 +1,51 @@
-"""`otel`: valid OTLP, with a span for each request and response or a GenAI client span for each call."""
+"""`otel`: valid OTLP, with a span for each action, or a span for each call in a known convention."""
 
-from collections import Counter
-
-from tracerig.checks.actions import name
-from tracerig.checks.calls import NONE, group
-from tracerig.checks.failure import Failure, Findings, common_prefix, count, differ
-from tracerig.checks.levels.llm import check_counts
-from tracerig.checks.pairing import pair
-from tracerig.checks.spans import Span, read_spans
+from tracerig.checks.calls.fields import Claim
+from tracerig.checks.calls.tying import miscount, tie
+from tracerig.checks.failure import Failure, Findings, count
+from tracerig.checks.spans import others
+from tracerig.checks.spans.actions import HALVES, ActionSpans
+from tracerig.checks.spans.tree import Tree
 from tracerig.checks.trial import Trial
-
-_HALVES = ("llm.request", "llm.response")
+from tracerig.conventions import Reported, read_calls
 
 
 def check(trial: Trial, findings: Findings) -> str:
     if trial.evidence.otlp is None:
         raise Failure("the evidence has no OTLP")
-    spans = read_spans(trial.evidence.otlp)
-    inferences = [span for span in spans.values() if span.is_inference]
-    halves = [span for span in spans.values() if span.action("kind") in _HALVES]
+    tree = Tree(trial.evidence.otlp)
+    findings.add(*tree.faults())
+    if findings.wrong:
+        return ""
+    of_actions, calls = ActionSpans(trial, tree, findings), read_calls(tree.spans)
     proven = []
     # A tracer that exports both forms is held to both.
-    if halves:
-        proven.append(_check_action_spans(trial, spans, halves))
-    if inferences:
-        proven.append(_check_genai_spans(trial, inferences))
+    if of_actions.of(*HALVES):
+        of_actions.check()
+        under = count(len(of_actions.of("llm.call")), "call")
+        proven.append(f"a request span and a response span under each of {under}")
+    if calls or any(map(others.operation, of_actions.of("llm.call"))):
+        _check_calls(trial, findings, calls, of_actions)
+        proven.append(f"{count(len(calls), 'GenAI client span')}, each true of its own call")
     if not proven:
         raise Failure(
-            f"the ledger has {count(len(trial.truth.needed), 'call')}, but among {count(len(spans), 'span')} "
-            "there is no GenAI client span, and none for an llm.request or an llm.response"
+            f"the ledger has {count(len(trial.truth.needed), 'call')}, but among "
+            f"{count(len(tree.spans), 'span')} there is no GenAI client span, "
+            "and none for an llm.request or an llm.response"
         )
-    return f"{count(len(spans), 'valid span')} whose parents resolve; {'; '.join(proven)}"
+    findings.add(*others.of_tools(trial, tree.spans), *others.of_requests(trial, tree.spans))
+    findings.add(*others.of_agents(trial, tree, [each.span for each in calls]))
+    return f"{count(len(tree.spans), 'valid span')} whose parents resolve; {'; '.join(proven)}"
 
 
-def _check_action_spans(trial: Trial, spans: dict[str, Span], halves: list[Span]) -> str:
-    calls = {span.id: span for span in spans.values() if span.action("kind") == "llm.call"}
-    kinds = Counter(span.action("kind") for span in spans.values())
-    check_counts(trial, {kind: kinds[kind] for kind in ("llm.call", *_HALVES)}, "span")
-    _check_action_ids(trial, [*calls.values(), *halves])
-    _check_optional_calls(trial, list(calls.values()))
-    taken: dict[tuple[str, object], Span] = {}
-    for half in halves:
-        # A span has one parent. Where that is an agent's span, its call is among its links.
-        call = next((calls[each] for each in (half.parent, *half.links) if each in calls), None)
-        if call is None or half.parent is None:
-            parent = spans[half.parent] if half.parent else "nothing"
-            raise Failure(f"{half} should be under the span of its llm.call, but is under {parent}")
-        kind = half.action("kind")
-        if taken.setdefault((call.id, kind), half) is not half:
-            raise Failure(f"{call} has two {kind} spans under it")
-        if action := trial.actions.by_id.get(str(call.action("id"))):
-            own = trial.actions.halves(action)[kind == "llm.response"]
-            if own and half.action("id") not in (None, own.id):
-                raise Failure(f"{half} is under {call}, whose {name(action)} links {name(own)} instead")
-    return f"a request span and a response span under each of {count(len(calls), 'call')}"
-
-
-def _check_action_ids(trial: Trial, spans: list[Span]) -> None:
-    """Where the evidence has both spans and actions, a span that names an action names its own."""
-    seen = set()
-    for span in spans:
-        named, kind = span.action("id"), str(span.action("kind"))
-        if named is None or not trial.actions.of(kind):
-            continue
-        action = trial.actions.by_id.get(str(named))
-        if action is None or action.kind != kind:
-            raise Failure(f"{span} names the action {named}, which is no {kind} of the trace")
-        if named in seen:
-            raise Failure(f"{name(action)} has two spans")
-        seen.add(named)
-
-
-def _check_optional_calls(trial: Trial, calls: list[Span]) -> None:
-    """The span of a call that may be left out, such as a prewarm, does not make up for another's."""
-    needed, counted = set(trial.truth.needed), 0
-    for span in calls:
-        action = trial.actions.by_id.get(str(span.action("id")))
-        fits = trial.calls.recognised(*trial.actions.halves(action)) if action else None
-        counted += not fits or not needed.isdisjoint(fits)
-    if counted < len(needed):
-        raise Failure(
-            f"the ledger has {count(len(needed), 'call')} besides those that may be left out, "
-            f"but the trace has {count(counted, 'llm.call span')} for them"
-        )
-
-
-def _line(model: object, input_tokens: object, output_tokens: object, failed: bool) -> str:
-    return (
-        f"model {model!r}, tokens in {input_tokens!r}, out {output_tokens!r}, {'failed' if failed else 'ok'}"
-    )
-
-
-def _claimed_line(span: Span) -> str:
-    read = span.attributes.get
-    tokens = read("gen_ai.usage.input_tokens"), read("gen_ai.usage.output_tokens")
-    return _line(read("gen_ai.request.model"), *tokens, span.failed)
-
-
-def _check_genai_spans(trial: Trial, spans: list[Span]) -> str:
-    check_counts(trial, {"GenAI client": len(spans)}, "span")
-    made = trial.truth.made
-    truths = [
-        _line(
-            call.model,
-            call.reply.usage.input_tokens,
-            call.reply.usage.output_tokens,
-            call.outcome != "success",
-        )
-        for call, _, _ in made
-    ]
-    claims = [_claimed_line(span) for span in spans]
-    places = group([line] for line in truths)
-    pairing = pair(claims, lambda line: places.get(line, NONE), trial.truth.needed)
-    for index in pairing.extra:
-        free = pairing.missing or trial.calls.all - set(pairing.truth_of.values())
-        nearest = max(free, key=lambda each: common_prefix(truths[each].encode(), claims[index].encode()))
-        raise differ(f"{spans[index]}, for {made[nearest]},", truths[nearest], claims[index])
-    for index in pairing.missing:
-        raise Failure(f"no GenAI client span stands for {made[index]}")
-    return f"{count(len(spans), 'GenAI client span')} with the ledger's model, usage and outcome"
+def _check_calls(trial: Trial, findings: Findings, calls: list[Reported], of_actions: ActionSpans) -> None:
+    claims = [Claim(*each.actions(each.span.span_id), source=each) for each in calls]
+    named = {
+        at: trial.calls.recognised(*trial.actions.halves(action)) or trial.calls.all
+        for at, each in enumerate(calls)
+        if (action := of_actions.action_of.get(each.span.id))
+    }
+    before = len(findings.wrong)
+    tie(trial, findings, claims, "GenAI client span", named)
+    if len(findings.wrong) > before and not len(trial.truth.needed) <= len(calls) <= len(trial.truth.made):
+        findings.wrong.insert(before, miscount(trial, {"GenAI client": len(calls)}, "span"))

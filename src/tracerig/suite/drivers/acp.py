@@ -44,6 +44,8 @@ class AcpAgent(Struct, frozen=True, forbid_unknown_fields=True):
     tool: bool = True
     # It also talks plain HTTP to a server inside itself, of which the ledger can know nothing.
     own_server: bool = False
+    # Texts that mark a request whose reply it may never read.
+    side_calls: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -167,21 +169,19 @@ class _Trial:
         subject = Subject(
             ledger=ledger,
             evidence=msgspec.json.decode(evidence.read_bytes(), type=Evidence),
-            expect=Expect(tls=True, prints_reply=False, tool_result=ran),
+            expect=Expect(
+                tls=True,
+                prints_reply=False,
+                tool_result=ran,
+                other_peers=self._agent.own_server,
+                side_calls=self._agent.side_calls,
+            ),
             key=self._who.key,
             marker=self._who.marker,
             exit_code=done.returncode,
             files={self._trace.name: self._trace, evidence.name: evidence, "stdout": done.stdout},
         )
         checks = {check.name: check for check in judge(subject, _LEVELS)}
-        if self._agent.own_server:
-            # All of its traffic with the provider is TLS. `graph` still looks at each call's HTTP messages.
-            rows = tuple(row for row in subject.evidence.rows if row.source == "TlsUserSpace")
-            over_tls = msgspec.structs.replace(subject.evidence, rows=rows)
-            del checks["bytes"], checks["http"]
-            (checks["bytes (TLS only)"],) = judge(
-                msgspec.structs.replace(subject, evidence=over_tls), ["bytes"]
-            )
         for check in checks.values():
             if check.verdict != "pass":
                 return msgspec.structs.replace(check, name="trace", detail=f"{check.name}: {check.detail}")

@@ -105,6 +105,9 @@ def _action(action: Json, pids: Json, bodies: Json) -> Json:
         case "process.exec", _:
             argv = said["argv"].split("\n") if "argv" in said else []
             renamed["program"] = {"executable": said.get("process.executable", ""), "argv": argv}
+    if kind == "http.message":
+        # Its status is that of the head alone, and says nothing of how the body ended.
+        del renamed["status"]
     return renamed
 
 

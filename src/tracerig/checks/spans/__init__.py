@@ -1,0 +1,1 @@
+"""Holding a tracer's spans against its own actions and against the ledger."""

@@ -1,0 +1,134 @@
+"""OpenTelemetry's GenAI conventions: a span for each call, with messages that are lists of typed parts."""
+
+import base64
+import contextlib
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from tracerig.conventions.otlp import Span
+from tracerig.conventions.reported import Reported, Values, json_text
+from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
+from tracerig.model.llm import Usage
+
+_INFERENCE = ("chat", "generate_content", "text_completion")
+_SETTINGS: dict[str, type[float]] = {"max_tokens": int, "temperature": float, "top_p": float, "stream": bool}
+
+
+class _Part(Struct):
+    type: str
+    content: Any = None
+    id: str | None = None
+    name: str | None = None
+    arguments: Any = None
+    response: Any = None
+    # What early versions of the conventions called `response`.
+    result: Any = None
+    mime_type: str | None = None
+    uri: str | None = None
+    file_id: str | None = None
+
+
+class _Message(Struct):
+    role: str
+    parts: list[_Part] = []
+    finish_reason: str | None = None
+
+
+def calls(spans: Sequence[Span]) -> list[Reported]:
+    inferences = [span for span in spans if span.attributes.get("gen_ai.operation.name") in _INFERENCE]
+    # A framework's own span around a client's span is not a second call.
+    return [_read(span) for span in [span for span in inferences if span.kind == "CLIENT"] or inferences]
+
+
+def _read(span: Span) -> Reported:
+    values = Values(span.attributes)
+    system = values.get(list[_Part], "gen_ai.system_instructions")
+    asked = values.get(list[_Message], "gen_ai.input.messages")
+    answered = values.get(list[_Message], "gen_ai.output.messages")
+    turns = [Turn("system", _parts(system))] if system else []
+    turns += [Turn(message.role, _parts(message.parts)) for message in asked or ()]
+    # With one choice, several messages are the items or the chunks of one reply.
+    if answered and (values.get(int, "gen_ai.request.choice.count") or 1) > 1:
+        del answered[1:]
+    reasons = (values.get(list[str], "gen_ai.response.finish_reasons") or [])[-1:]
+    reasons += [message.finish_reason or "" for message in (answered or [])[-1:]]
+    settings = {name: values.get(kind, f"gen_ai.request.{name}") for name, kind in _SETTINGS.items()}
+    return Reported(
+        span=span,
+        kind="CLIENT",
+        model=values.get(str, "gen_ai.request.model"),
+        conversation=None if asked is None else tuple(turns),
+        settings={name: value for name, value in settings.items() if value is not None},
+        answer=None if answered is None else _parts(part for each in answered for part in each.parts),
+        usage=usage(values),
+        total_tokens=values.get(int, "gen_ai.usage.total_tokens"),
+        finish_reasons=tuple(dict.fromkeys(filter(None, reasons))),
+        response_model=values.get(str, "gen_ai.response.model"),
+        response_id=values.get(str, "gen_ai.response.id"),
+        http_status=values.http_status(),
+        error_type=values.get(str, "error.type"),
+        server=values.server(),
+        first_chunk_seconds=values.get(float, "gen_ai.response.time_to_first_chunk"),
+        problems=tuple(values.problems),
+    )
+
+
+def usage(values: Values) -> Usage:
+    def count(*names: str) -> int | None:
+        return values.get(int, *(f"gen_ai.usage.{name}" for name in names))
+
+    return Usage(
+        count("input_tokens", "prompt_tokens"),
+        count("output_tokens", "completion_tokens"),
+        count("cache_read.input_tokens", "cache_read_input_tokens"),
+        count("cache_write.input_tokens", "cache_creation.input_tokens", "cache_creation_input_tokens"),
+        count("reasoning.output_tokens", "reasoning_tokens"),
+    )
+
+
+def _parts(parts: Iterable[_Part]) -> tuple[Part, ...]:
+    return tuple(found for part in parts for found in _part(part))
+
+
+def _part(part: _Part) -> Iterator[Part]:
+    """The conventions let a tracer add types of its own, which say nothing that can be compared."""
+    match part.type:
+        case "text":
+            yield Text(_text(part.content))
+        case "reasoning":
+            yield Reasoning(_text(part.content))
+        case "tool_call":
+            yield ToolUse(
+                part.name or "", "" if part.arguments is None else json_text(part.arguments), part.id
+            )
+        case "tool_call_response":
+            yield ToolResult(_text(part.result if part.response is None else part.response), part.id)
+        case "blob":
+            yield Media(part.mime_type, _sha256(part.content))
+        case "uri" | "file":
+            yield _linked(part.uri or part.file_id, part.mime_type)
+
+
+def _text(value: Any) -> str:
+    """A tool's result is left as the client gave it: text, the API's own parts, or any JSON."""
+    if isinstance(value, list) and all(isinstance(each, dict) and "type" in each for each in value):
+        texts = (each.get("text", each.get("content")) for each in value if "text" in str(each["type"]))
+        return "\n".join(text for text in texts if isinstance(text, str))
+    return "" if value is None else json_text(value)
+
+
+def _linked(uri: str | None, media_type: str | None) -> Media:
+    head, inline, content = (uri or "").partition(";base64,")
+    if inline and head.startswith("data:"):
+        return Media(head.removeprefix("data:"), _sha256(content))
+    return Media(media_type, uri=uri)
+
+
+def _sha256(content: object) -> str | None:
+    with contextlib.suppress(ValueError):
+        if content and isinstance(content, str):
+            return hashlib.sha256(base64.b64decode(content, altchars=b"-_")).hexdigest()
+    return None

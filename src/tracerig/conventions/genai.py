@@ -14,6 +14,7 @@ from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult
 from tracerig.model.llm import Usage
 
 _INFERENCE = ("chat", "generate_content", "text_completion")
+_ANSWERING = ("assistant", "model", "ai")
 _SETTINGS: dict[str, type[float]] = {"max_tokens": int, "temperature": float, "top_p": float, "stream": bool}
 
 
@@ -53,6 +54,8 @@ def _read(span: Span) -> Reported:
     # With one choice, several messages are the items or the chunks of one reply.
     if answered and (values.get(int, "gen_ai.request.choice.count") or 1) > 1:
         del answered[1:]
+    for role in {each.role for each in answered or () if each.role.lower() not in _ANSWERING}:
+        values.problems.append(f"`gen_ai.output.messages` has the role `{role}`, not the model's")
     reasons = (values.get(list[str], "gen_ai.response.finish_reasons") or [])[-1:]
     reasons += [message.finish_reason or "" for message in (answered or [])[-1:]]
     settings = {name: values.get(kind, f"gen_ai.request.{name}") for name, kind in _SETTINGS.items()}

@@ -191,5 +191,7 @@ def _compare_span(into: Comparison, seen: Reported, made: Made) -> None:
     for setting, keys in _SETTINGS.items():
         if (expected := next((body[key] for key in keys if body.get(key) is not None), None)) is not None:
             into.offer(holder, setting, expected, seen.settings.get(setting))
-    if call.outcome == "success" and "stream" in seen.settings:
-        into.require(holder, "stream", call.streamed, seen.settings["stream"])
+    # A refusal is not streamed, whatever was asked.
+    streamed = call.body.get("stream") if call.outcome == "error" else call.streamed
+    if streamed is not None and "stream" in seen.settings:
+        into.require(holder, "stream", streamed, seen.settings["stream"])

@@ -127,6 +127,8 @@ def _compare(trial: Trial, holder: str, claim: _Claim, sent: _Sent) -> Compariso
         clock.began_asking(exchange.times)
     else:
         clock.began_hearing(exchange.times)
+        # Only a request names its host.
+        into.unreported = [field for field in into.unreported if field != "server"]
     if exchange.times and claim.times[0] is None:
         into.unreported.append("times")
     return into

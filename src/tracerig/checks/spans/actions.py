@@ -108,6 +108,11 @@ class ActionSpans:
             free = self._trial.peers.allowed or any(each.tunnel for each in self._trial.truth.connections)
             same = version in spoken or (free and any(version in each for each in _VERSIONS.values()))
             into.require(holder, "network.protocol.version", " or ".join(sorted({*spoken})), version, same)
+        if action.kind == "agent.invocation" and (operation := span.attributes.get("gen_ai.operation.name")):
+            into.require(holder, "gen_ai.operation.name", "invoke_agent", operation)
+        serving = action.kind == "http.message" and self._trial.peers.allowed
+        if action.kind in _EXPORTED and span.kind in ("SERVER", "PRODUCER", "CONSUMER") and not serving:
+            into.require(holder, "span kind", "INTERNAL or CLIENT", span.kind)
         _compare_status(into, span, action)
         times = {"start": (action.start_ns, span.start_ns), "end": (action.end_ns, span.end_ns)}
         for which, (own, seen) in times.items():

@@ -123,7 +123,10 @@ def _attributes(trace: Trace, action: Action, content: bool) -> Json:
         case HttpMessage():
             path, _, query = (detail.path or "").partition("?")
             side = "request" if detail.direction == "outbound" else "response"
+            peer = server(trace, detail)
             return {
+                "server.address": peer.host,
+                "server.port": peer.port,
                 "http.request.method": detail.method,
                 "url.path": path or None,
                 "url.query": query if content and query else None,
@@ -147,6 +150,7 @@ def _call_attributes(trace: Trace, call: LlmCall, content: bool) -> Json:
         **genai.attributes(call, asked, answer, content=content),
         "server.address": peer.host,
         "server.port": peer.port,
+        "http.response.status_code": call.http_status,
         "tracerig.llm.api": call.api,
         "tracerig.llm.prewarm": call.prewarm or None,
         "tracerig.capture.source": stream.source,

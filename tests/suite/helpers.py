@@ -3,6 +3,8 @@ import subprocess
 import sys
 import textwrap
 
+from tracerig.suite import saved, verdict
+
 TRACERIG = [sys.executable, "-m", "tracerig"]
 
 # One real call over plain HTTP. What follows `--then` runs after it.
@@ -40,3 +42,13 @@ def results(out):
 
 def levels(result):
     return {check["name"]: check["verdict"] for check in result["checks"]}
+
+
+def subjects(out):
+    """The runs saved under `out`, as the checks get them, by `tracer/case/run`."""
+    return {
+        f"{case.tracer}/{case.case}/{run.name}": verdict._load_subject(folder / run.name, case, run)
+        for folder, case in saved.load_all(out)
+        for run in case.runs
+        if not run.problem
+    }

@@ -56,7 +56,7 @@ def compare_content(claim: Claim, made: Made, history: History, *, partly_read: 
         compare_reply(into, claim, made.call, partly_read=partly_read)
         _compare_ending(into, claim, made, partly_read)
     if claim.source:
-        _compare_span(into, claim.source, made)
+        _compare_span(into, claim.source, made, partly_read)
     return into
 
 
@@ -171,18 +171,18 @@ def _compare_ending(into: Comparison, claim: Claim, made: Made, partly_read: boo
             into.offer(claim.holder(action), field, expected, None if claimed == "" else claimed, asked)
 
 
-def _compare_span(into: Comparison, seen: Reported, made: Made) -> None:
+def _compare_span(into: Comparison, seen: Reported, made: Made, partly_read: bool) -> None:
     holder, call, status = str(seen.span), made.call, made.exchange.status
     for problem in seen.problems:
         into.fault(holder, "attributes", f"do not follow the conventions: {problem}")
     if seen.kind:
         into.require(holder, "span kind", seen.kind, seen.span.kind)
-    if call.outcome == "success":
+    if call.outcome == "success" and not partly_read:
         into.offer(holder, "error type", None, seen.error_type or None)
     elif (seen.error_type or "").isdecimal() and (status or 0) >= 400:
         into.require(holder, "error type", str(status), seen.error_type)
     usage = call.reply.usage
-    if seen.total_tokens is not None and seen.usage.input_tokens is not None:
+    if seen.total_tokens is not None and seen.usage.input_tokens is not None and not partly_read:
         total = (usage.input_tokens or 0) + (usage.output_tokens or 0)
         into.require(holder, "total tokens", total, seen.total_tokens)
     nested = call.body.get("generationConfig")

@@ -29,7 +29,10 @@ def change_status(trial: Trial, random: Random) -> Evidence:
     responses = [
         (each, each.http) for each in trial.actions.of("http.message") if each.http and each.http.status
     ]
-    action, http = choose(random, responses, "http.message with a status")
+    # A response that no call links may be another peer's.
+    of_calls = trial.actions.under(each.id for each in trial.actions.of("llm.response"))
+    ours = [each for each in responses if each[0].id in of_calls] if trial.peers.allowed else responses
+    action, http = choose(random, ours or responses, "http.message with a status")
     sent = {each.status for each in trial.subject.ledger.exchanges}
     status = next(each for each in count(201) if each not in sent)
     return _changed(trial.evidence, action, http=replace(http, status=status))

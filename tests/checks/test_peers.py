@@ -77,9 +77,9 @@ def test_a_second_copy_of_the_provider_s_stream_is_no_other_peer(with_tool_serve
 def test_a_side_call_may_be_left_unread(tmp_path):
     result, subject = checked(tmp_path, then=ABANDONED, extra='expect = { side_calls = ["Suggest a title"] }')
     assert result["verdict"] == "pass", result["detail"]
-    assert len(subject.ledger.calls) == 2
+    assert len(subject.ledger.calls) == 4  # two are the bystander's
     unmarked = replace(subject, expect=replace(subject.expect, side_calls=(), prints_reply=False))
     for level in "bytes", "http", "llm":
         fails(unmarked, level)
     for seed in range(4):
-        fails(sabotage("drop-call", subject, seed), "llm", "ledger call 0")
+        fails(sabotage("drop-call", subject, seed), "llm", "no llm.call stands for ledger call")

@@ -6,7 +6,7 @@ import os
 import struct
 import sys
 
-NUMBERS = {"ptrace": 101, "unshare": 272}
+NUMBERS = {"ptrace": 101, "unshare": 272, "perf_event_open": 298}
 
 
 def forbidding(syscall, argv):

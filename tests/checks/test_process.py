@@ -23,9 +23,10 @@ def printing(subject, line):
 
 
 def moving(subject, number, pid):
-    for kind in "call", "request", "response":
+    for kind in "call", "request", "response", "sent", "received":
         subject = changing(subject, f"{kind}{number}", pid=pid)
-    return subject
+    rows = [replace(row, pid=pid) if row.stream == f"s{number}" else row for row in subject.evidence.rows]
+    return claiming(subject, rows=rows)
 
 
 @pytest.mark.parametrize("name", ["call0", "request0", "response0"])

@@ -1,7 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.checks.helpers import PROTOCOLS, call, claiming, fails, passes, run, tool_turn
+from tests.checks.census import watched_run as run
+from tests.checks.helpers import PROTOCOLS, call, claiming, fails, passes, tool_turn
 from tracerig.checks import SABOTAGE, NothingToDamage, judge, sabotage
 from tracerig.errors import InputError
 from tracerig.model.evidence import Evidence

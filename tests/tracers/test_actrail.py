@@ -97,3 +97,12 @@ def test_loss_that_actrail_admits_is_passed_on(reported):
 def test_an_http2_frame_is_not_a_message(reported):
     of_kind(reported, "http.message")[0]["attributes"] = {"http.operation": "frame", "frame_type": "HEADERS"}
     assert [each.kind for each in renamed(reported).actions].count("http.frame") == 1
+
+
+def test_an_argument_keeps_its_newline(reported):
+    tool = of_kind(reported, "process.exec")[1]["attributes"]
+    for name in "argv", "command_line":
+        tool[name] = tool[name].replace("echoed:", "one\ntwo three")
+    program = [each.program for each in renamed(reported).actions if each.program][1]
+    assert program.argv == ("echo", "one\ntwo three", "tool-5xsujjwe2ulb")
+    assert program.parent_pid == 4071

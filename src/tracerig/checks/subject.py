@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tracerig.model.census import Census
 from tracerig.model.evidence import Evidence
 from tracerig.model.expect import Expect
 from tracerig.model.ledger import Ledger
@@ -29,3 +30,5 @@ class Subject(Struct, frozen=True, kw_only=True):
     files: Mapping[str, Path | bytes] = {}
     # Unix nanoseconds just before the launch, and just after the evidence was collected.
     window: tuple[int, int] | None = None
+    # The truth about processes, if the suite watched them.
+    census: Census | None = None

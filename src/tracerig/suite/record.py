@@ -19,8 +19,10 @@ from tracerig.model.case import BUILD, Case, Run
 from tracerig.model.template import expand
 from tracerig.paths import shipped
 from tracerig.process import Network, OutOfTime, Tree, wait_any, write_anew
+from tracerig.process.witness import Witness
 from tracerig.provider import Provider, Upstream
 from tracerig.suite import blame, saved
+from tracerig.suite.census import save_census
 from tracerig.suite.client import Client, as_plain_client, own_placeholders
 from tracerig.suite.draw import Draw
 from tracerig.suite.outsiders import Outsiders
@@ -143,6 +145,7 @@ class _Recording:
                 time_scale=setup.time_scale,
             ) as provider,
             Outsiders(self._folder, self._network, setup.drawn) as outsiders,
+            Witness() as witness,
         ):
             shared = self._fixed | {
                 "base_url": provider.url(tls=self._run.tls),
@@ -160,6 +163,7 @@ class _Recording:
                 network=self._network,
                 placeholders=shared,
                 time_scale=setup.time_scale,
+                on_hold=witness.watch,
             )
             stage.scratch.mkdir()
             setup.prepared.result()
@@ -170,6 +174,7 @@ class _Recording:
                 evidence = session.collect()
                 self.window = (opened, time.time_ns())
             write_anew(self._folder / saved.EVIDENCE, msgspec.json.encode(evidence))
+            self.notes += save_census(self._folder, witness, evidence, self.expect, setup.drawn)
         # With a relay, those to the tracer cannot be told from those to another peer.
         if not session.replacements:
             self.other_connections = max(self._network.accepted() - len(provider.ledger().connections), 0)

@@ -15,6 +15,7 @@ from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import read_ledger
 from tracerig.model.result import WORST_FIRST, Check, KnownFailure, Level, Result, RunResult, Verdict, overall
 from tracerig.suite import blame, saved
+from tracerig.suite.census import load_census
 from tracerig.suite.draw import draw
 from tracerig.suite.options import Options
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
@@ -184,6 +185,7 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
             files=written | {name: folder / name for name in (saved.STDOUT, saved.STDERR)},
             window=run.window,
             other_connections=run.other_connections,
+            census=load_census(folder),
         )
     except OSError as error:
         raise InputError(f"cannot read the run saved in {folder}: {error}.", "Run the case again.") from error

@@ -24,6 +24,10 @@ class Daemon:
         # One that follows a pid starts once the workload has one, and may end when the workload does.
         self.attaches = PID in named(spec.start)
 
+    @property
+    def pid(self) -> int | None:
+        return self._tree.pid if self._tree else None
+
     def start(self, **more: str) -> None:
         """Returns once it is ready."""
         with self._log.open("wb") as log:

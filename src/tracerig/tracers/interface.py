@@ -8,6 +8,7 @@ from typing import IO, Protocol
 from msgspec import Struct
 
 from tracerig.errors import TracerigError
+from tracerig.model.census import Launch
 from tracerig.model.evidence import Evidence
 from tracerig.model.result import KnownFailure, Level
 from tracerig.process import Network, OutOfTime, Tree
@@ -35,6 +36,8 @@ class Stage(Struct, frozen=True, kw_only=True):
     placeholders: Mapping[str, str]
     # Every time limit is multiplied by it.
     time_scale: float = 1
+    # Called just before the workload's process is let go.
+    on_hold: Callable[[Launch], None] = lambda launch: None
 
 
 class Probed(Struct, frozen=True):

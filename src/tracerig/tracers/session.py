@@ -9,6 +9,7 @@ import msgspec
 
 from tracerig.errors import InputError
 from tracerig.formats import read_json
+from tracerig.model.census import Launch
 from tracerig.model.evidence import Evidence
 from tracerig.model.template import expand
 from tracerig.process import Network, Tree
@@ -130,6 +131,15 @@ class _Session:
                 self.daemon.start(pid=str(tree.pid))
             if self._spec.attach:
                 self._commands.output(self._spec.attach, pid=str(tree.pid))
+            self._stage.on_hold(
+                Launch(
+                    pid=tree.pid,
+                    command=tuple(argv),
+                    wrapped=bool(self._wrap),
+                    daemon_pid=self.daemon.pid if self.daemon else None,
+                    helper_names=self._spec.helpers,
+                )
+            )
             tree.release()
             unless_launched.pop_all()
         return tree

@@ -81,6 +81,8 @@ class Spec(Settings, frozen=True, kw_only=True):
     levels: tuple[Level, ...]
     # Whether the tracer, and not the workload, holds the connection to the provider.
     relays: bool = False
+    # The file names of programs that the tracer runs from inside the workload, and need not report.
+    helpers: tuple[str, ...] = ()
     binaries: Binaries | None = None
     # Prints the tracer's version.
     version: Command = ()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tracerig.checks.damage import actions, leaks, rows
+from tracerig.checks.damage import actions, leaks, processes, rows
 from tracerig.checks.damage.choosing import NothingToDamage
 from tracerig.checks.subject import Subject
 from tracerig.checks.trial import Trial
@@ -41,6 +41,16 @@ SABOTAGE = {
     "cut-link": Sabotage("graph", "cuts a link of a call", actions.cut_link),
     "drop-span": Sabotage("otel", "drops a span of a call", actions.drop_span),
     "swap-process": Sabotage("process", "gives a call to another process", actions.swap_process),
+    "invent-process": Sabotage("process", "adds a process that never ran", processes.invent),
+    "double-process": Sabotage("process", "records a program twice", processes.double),
+    "drop-process": Sabotage("process", "drops a program that ran", processes.drop),
+    "change-argument": Sabotage("process", "gives a program one more argument", processes.change_argument),
+    "change-exit": Sabotage("process", "changes an exit status", processes.change_exit),
+    "change-parent": Sabotage("process", "gives a process another parent", processes.change_parent),
+    "shift-process": Sabotage("process", "starts a program before its process", processes.shift),
+    "move-row": Sabotage("process", "gives a row to another process", processes.move_row),
+    "move-message": Sabotage("process", "gives an HTTP message to another process", processes.move_message),
+    "move-agent": Sabotage("process", "gives an agent to another process", processes.move_agent),
     "leak-key": Sabotage("secrets", "leaks the key, in one of several disguises", leaks.leak_key),
     "add-bystander": Sabotage("isolation", "adds the bystander's call", leaks.add_bystander),
 }

@@ -3,13 +3,12 @@
 from collections.abc import Collection
 from itertools import count
 from random import Random
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from tracerig.checks.actions import CALL_REQUEST, CALL_RESPONSE
-from tracerig.checks.damage.choosing import choose, spliced
+from tracerig.checks.damage.choosing import changed, choose
 from tracerig.checks.levels.http import claimed_line, request_lines
 from tracerig.checks.spans.tree import Tree, stated
 from tracerig.checks.trial import Trial
@@ -35,7 +34,7 @@ def change_status(trial: Trial, random: Random) -> Evidence:
     action, http = choose(random, ours or responses, "http.message with a status")
     sent = {each.status for each in trial.subject.ledger.exchanges}
     status = next(each for each in count(201) if each not in sent)
-    return _changed(trial.evidence, action, http=replace(http, status=status))
+    return changed(trial.evidence, action, http=replace(http, status=status))
 
 
 def drop_call(trial: Trial, random: Random) -> Evidence:
@@ -70,14 +69,14 @@ def change_prompt(trial: Trial, random: Random) -> Evidence:
         random, [each for each in encoded if marker in each[1]], "llm.request with the prompt"
     )
     request = msgspec.json.decode(text.replace(marker, _mistyped(marker, random)), type=Request)
-    return _changed(trial.evidence, action, request=request)
+    return changed(trial.evidence, action, request=request)
 
 
 def change_text(trial: Trial, random: Random) -> Evidence:
     action, reply = choose(
         random, [each for each in _replies(trial) if each[1].text], "llm.response with text"
     )
-    return _changed(trial.evidence, action, response=replace(reply, text=_mistyped(reply.text, random)))
+    return changed(trial.evidence, action, response=replace(reply, text=_mistyped(reply.text, random)))
 
 
 def change_usage(trial: Trial, random: Random) -> Evidence:
@@ -89,7 +88,7 @@ def change_usage(trial: Trial, random: Random) -> Evidence:
     ]
     action, reply, field = choose(random, counts, "llm.response with usage")
     usage = replace(reply.usage, **{field: getattr(reply.usage, field) + 1})
-    return _changed(trial.evidence, action, response=replace(reply, usage=usage))
+    return changed(trial.evidence, action, response=replace(reply, usage=usage))
 
 
 def empty(trial: Trial, random: Random) -> Evidence:
@@ -134,7 +133,7 @@ def swap_process(trial: Trial, random: Random) -> Evidence:
     others = sorted({each.pid for each in evidence.actions if each.pid} - callers)
     pid = random.choice(others) if others else max(callers) + 1
     for action in actions:
-        evidence = _changed(evidence, action, pid=pid)
+        evidence = changed(evidence, action, pid=pid)
     return evidence
 
 
@@ -159,11 +158,6 @@ def _replies(trial: Trial) -> list[tuple[Action, Reply]]:
 def _mistyped(text: str, random: Random) -> str:
     at = random.randrange(len(text))
     return text[:at] + ("y" if text[at] == "x" else "x") + text[at + 1 :]
-
-
-def _changed(evidence: Evidence, action: Action, **changes: Any) -> Evidence:
-    place = evidence.actions.index(action)
-    return replace(evidence, actions=spliced(evidence.actions, place, replace(action, **changes)))
 
 
 def _without(evidence: Evidence, actions: Collection[Action]) -> Evidence:

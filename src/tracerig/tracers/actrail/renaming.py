@@ -103,12 +103,26 @@ def _action(action: Json, pids: Json, bodies: Json) -> Json:
         case "llm.response", _:
             renamed["response"] = _reply(said)
         case "process.exec", _:
-            argv = said["argv"].split("\n") if "argv" in said else []
-            renamed["program"] = {"executable": said.get("process.executable", ""), "argv": argv}
+            renamed["program"] = {
+                "executable": said.get("process.executable", ""),
+                "argv": _arguments(said),
+                "parent_pid": _number(said.get("ppid")),
+            }
     if kind == "http.message":
         # Its status is that of the head alone, and says nothing of how the body ended.
         del renamed["status"]
     return renamed
+
+
+def _arguments(said: dict[str, str]) -> list[str]:
+    """`argv` joins them by newlines, `command_line` by spaces. A newline in both is in an argument."""
+    if "argv" not in said:
+        return []
+    joined, line = said["argv"], said.get("command_line", "")
+    if len(line) != len(joined):
+        return joined.split("\n")
+    marked = ("\0" if pair == ("\n", " ") else pair[0] for pair in zip(joined, line, strict=True))
+    return "".join(marked).split("\0")
 
 
 def _pid(item: Json, pids: Json) -> Any:

@@ -242,3 +242,22 @@ def test_a_trace_that_doubts_itself():
     subject = run()
     fails(claiming(subject, health="degraded", diagnostics=["lost 3 events"]), "bytes", "lost 3 events")
     fails(claiming(subject, rows=[replace(row, complete=False) for row in subject.evidence.rows]), "bytes")
+
+
+@pytest.mark.parametrize("kept", [b"x-api-key", b"X-API-KEY", b"X-Api-Key"])
+def test_a_credential_header_s_name_may_change_case_and_no_other(kept):
+    subject = run()
+    ours, theirs = subject.ledger.connections
+    sent = ours.outbound.data.replace(b"Authorization", b"X-Api-Key")
+    ledger = Ledger((replace(ours, outbound=Stream(sent, len(sent))), theirs))
+
+    def renamed(name, host=b"Host"):
+        rows = [
+            replace(row, data=row.data.replace(b"authorization", name).replace(b"Host", host))
+            for row in subject.evidence.rows
+        ]
+        return replace(claiming(subject, rows=rows), ledger=ledger)
+
+    passes(renamed(kept), "bytes")
+    fails(renamed(b"y" + kept[1:]), "bytes")
+    fails(renamed(kept, host=b"host"), "bytes")

@@ -53,7 +53,7 @@ class Streams:
         self.targets = [Target(each, Wire.of(each, unread)) for each in truth.connections]
         needed = [index for index, each in enumerate(truth.connections) if truth.is_needed(each)]
         self.targets += [
-            Target(each, Wire(Stream(tunnel.request, 0), Stream(tunnel.response, 0)), preamble=True)
+            Target(each, Wire.folded(Stream(tunnel.request, 0), Stream(tunnel.response, 0)), preamble=True)
             for each in truth.connections
             if (tunnel := each.tunnel)
         ]
@@ -82,7 +82,7 @@ class Streams:
                 )
 
     def _run(self, name: str, outbound: list[int], inbound: list[int]) -> Run:
-        sent, received = mask(self._join(outbound), self._join(inbound))
+        sent, received = mask(self._join(outbound), self._join(inbound), fold=True)
         return Run(name, Side(outbound, sent), Side(inbound, received))
 
     def _join(self, rows: list[int]) -> bytes:
@@ -98,7 +98,9 @@ class Streams:
         pieces = []
         for (first, start), (last, end) in pairwise([*cuts, (len(rows), len(data))]):
             piece = data[start:end]
-            masked = mask(piece, b"")[0] if direction == "outbound" else mask(b"", piece)[1]
+            masked = (
+                mask(piece, b"", fold=True)[0] if direction == "outbound" else mask(b"", piece, fold=True)[1]
+            )
             pieces.append(Side(rows[first:last], masked))
         return pieces
 

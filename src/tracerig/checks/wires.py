@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tracerig.model.ledger import Connection, Stream
-from tracerig.model.masking import is_http2
+from tracerig.model.masking import is_http2, mask
 
 _HTTP2_CONTROL = re.compile(
     rb"""\x00\x00(?: \x04[\x03\x08]\x00.{8}       # RST_STREAM, WINDOW_UPDATE
@@ -36,7 +38,13 @@ class Wire(NamedTuple):
             ends = [call.required for call in calls if call.index not in partly_read]
             ends += [each.required for each in exchanges if not each.calls]
             inbound = Stream(inbound.data, min(max(filter(None, ends), default=0), inbound.required))
-        return cls(connection.outbound, inbound, any(each.status == 101 for each in exchanges))
+        return cls.folded(connection.outbound, inbound, any(each.status == 101 for each in exchanges))
+
+    @classmethod
+    def folded(cls, outbound: Stream, inbound: Stream, websocket: bool = False) -> "Wire":
+        """The ledger is masked already, so only the case of some names changes, and no offset."""
+        sent, received = mask(outbound.data, inbound.data, fold=True)
+        return cls(replace(outbound, data=sent.data), replace(inbound, data=received.data), websocket)
 
     def fits(self, outbound: bytes, inbound: bytes) -> bool:
         """Whether these masked bytes are all that a tracer had to see, and nothing that was not sent."""

@@ -64,8 +64,11 @@ class Masked:
         return max(original, self.edits[begun - 1].end) + self._growth[begun] if begun else original
 
 
-def mask(outbound: bytes, inbound: bytes) -> tuple[Masked, Masked]:
-    """Both directions of one connection, each from its first byte. Either may be empty or cut short."""
+def mask(outbound: bytes, inbound: bytes, *, fold: bool = False) -> tuple[Masked, Masked]:
+    """Both directions of one connection, each from its first byte. Either may be empty or cut short.
+
+    `fold` is for comparing: it also puts the names of credential headers in lower case.
+    """
     requests = [] if is_http2(outbound) else list(_requests(outbound))
     if is_http2(inbound):
         received = list(_http2_edits(inbound))
@@ -73,6 +76,8 @@ def mask(outbound: bytes, inbound: bytes) -> tuple[Masked, Masked]:
         received, switched_after = _responses(inbound, [method for method, _ in requests])
         requests = requests[:switched_after]
     sent = list(_http2_edits(outbound)) if is_http2(outbound) else [e for _, each in requests for e in each]
+    if fold:
+        sent, received = _folded(outbound, sent), _folded(inbound, received)
     return Masked(outbound, sent), Masked(inbound, received)
 
 
@@ -85,6 +90,11 @@ def mask_target(target: str) -> str:
 def is_http2(data: bytes, at: int = 0) -> bool:
     """Whether a client's or a server's HTTP/2 preface begins at this offset."""
     return data.startswith(H2_PREFACE, at) or _SERVER_PREFACE.match(data, at) is not None
+
+
+def _folded(data: bytes, edits: list[Edit]) -> list[Edit]:
+    # HTTP/2 has only lower-case names, and its edits hold lengths.
+    return edits if is_http2(data) else [each._replace(text=each.text.lower()) for each in edits]
 
 
 def _apply(data: bytes, edits: Sequence[Edit]) -> bytes:
@@ -142,7 +152,7 @@ def _head(data: bytes, at: int) -> tuple[list[Edit], dict[bytes, bytes], int]:
         if name == b"authorization":  # some tracers write this whole line anew, in their own case
             edits.append(Edit(line.start(1), line.end(), b"Authorization: " + PLACEHOLDER))
         elif _SECRET_HEADER.fullmatch(name):
-            edits.append(Edit(*line.span(2), b" " + PLACEHOLDER))
+            edits.append(Edit(line.start(1), line.end(), line[1] + b": " + PLACEHOLDER))
     return edits, headers, end
 
 

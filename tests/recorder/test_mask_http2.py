@@ -66,7 +66,7 @@ def test_the_stream_stays_valid_and_only_credentials_change(huffman, piece, tabl
     lists = [headers(KEY), headers(KEY), headers(KEY[::-1]), headers(KEY)]
     sent = OPENING + b"".join(requests(lists, huffman, piece, table))
     safe = masked(sent)
-    assert leaks(sent) or piece == 7
+    assert leaks(sent)
     assert not leaks(safe)
     for seen in as_a_server_reads(safe):
         assert [(name, value.replace(b"0", b"*")) for name, value in seen] == headers(b"*" * len(KEY))
@@ -143,7 +143,7 @@ def test_real_encoders_output_changes_only_in_its_credentials(corpus):
                 if name in ("cookie", "set-cookie"):
                     assert set(value) <= set("0*<\\ "), story
                 else:
-                    assert value == true_value or "?" in value or "&" in value, story
+                    assert value == true_value, story
 
 
 CLEARTEXT_OPENINGS = {

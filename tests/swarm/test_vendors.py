@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from tests.swarm.helpers import PATIENCE, ask, finish, folder_of, processes_of, texts, until
+from tracerig.agents.swarm import inbox
 from tracerig.agents.vendors import Endpoint, find_vendor
 from tracerig.errors import InputError
 from tracerig.model.script import Fault, Script
@@ -80,18 +81,24 @@ def test_cancel_ends_the_turn_and_stop_reports_what_was_queued(swarm, standin):
     assert texts(swarm, "a", "error") == ["shut down with queued messages not run: 1"]
 
 
-def test_a_message_that_comes_during_a_shutdown_is_refused_or_reported(swarm, standin):
+def test_a_message_that_comes_once_a_shutdown_has_begun_is_refused(swarm, standin):
     standin("mark-1", "hang", "stubborn", "sleepers")
     until(lambda: sleepers(swarm) == 2)
     swarm.shutdown("a")
-    try:
+    until(lambda: not (folder_of(swarm, "a") / "inbox").exists())
+    with pytest.raises(InputError, match="is not running"):
         swarm.send("a", "late", ready_timeout=PATIENCE)
-    except InputError as error:
-        told = error.cause
-    else:
-        finish(swarm, "a")
-        told = " ".join(texts(swarm, "a", "error"))
-    assert "is not running" in told or "not run: 1" in told
+    assert texts(swarm, "a", "error") == []
+
+
+def test_a_message_that_was_taken_just_behind_a_shutdown_is_reported(swarm, standin):
+    standin("mark-1", "hang", "stubborn", "sleepers")
+    until(lambda: sleepers(swarm) == 2)
+    # In one write, so that the inbox cannot go between the two.
+    inbox.deliver(folder_of(swarm, "a") / "inbox", inbox.SHUTDOWN + inbox.user_line("late"))
+    swarm.wait("a", timeout=PATIENCE)
+    assert texts(swarm, "a", "error") == ["shut down with queued messages not run: 1"]
+    assert texts(swarm, "a", "user_message") == ["mark-1"]
 
 
 def test_a_failed_turn_is_reported_and_the_agent_goes_on(swarm, standin):

@@ -13,6 +13,7 @@ from tracerig.checks.layers import Budget, Layer, Unopened, layers
 from tracerig.checks.subject import Subject
 from tracerig.errors import InputError
 
+MOST_BYTES_OF_FILES = 512 * 2**20
 _BYTES = bytes(range(256))
 
 
@@ -39,10 +40,19 @@ class Haystack:
         places = {place: b"".join(rows) for place, rows in streams.items()}
         places["the evidence's OTLP"] = msgspec.json.encode(evidence.otlp)
         places["the evidence"] = msgspec.json.encode([replace(evidence, rows=(), otlp=None), labels])
-        places |= {f"the tracer's {name}": _content(file) for name, file in subject.files.items()}
         self._streams = set(streams)
         self._straws: list[_Straw] = []
         self._unopened: list[str] = []
+        room = MOST_BYTES_OF_FILES
+        for name, file in subject.files.items():
+            if (content := _content(file, room)) is None:
+                self._unopened.append(
+                    f"the tracer's {name} was not searched: "
+                    f"it takes the run's files past {MOST_BYTES_OF_FILES // 2**20} MiB"
+                )
+            else:
+                places[f"the tracer's {name}"] = content
+                room -= len(content)
         budget = Budget()
         for place, data in places.items():
             try:
@@ -77,13 +87,13 @@ class Haystack:
     def require_whole(self) -> None:
         """That nothing was found means nothing unless everything was opened."""
         if self._unopened:
-            raise NotJudged(self._unopened[0])
+            raise NotJudged(f"{self._unopened[0]}. docs/checks.md lists what is opened, and the limits")
 
 
-def _content(file: Path | bytes) -> bytes:
+def _content(file: Path | bytes, most: int) -> bytes | None:
     if isinstance(file, bytes):
-        return file
+        return file if len(file) <= most else None
     try:
-        return file.read_bytes()
+        return file.read_bytes() if file.stat().st_size <= most else None
     except OSError as error:
         raise InputError(f"cannot search {file}: {error.strerror}.", "Run the case again.") from error

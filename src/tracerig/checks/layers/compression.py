@@ -24,6 +24,7 @@ _ZIP_MEMBER = struct.Struct("<6xHH16xHH")
 _ZIP_ENCRYPTED, _ZIP_DEFLATE, _ZIP_LZMA = 1, 8, 14
 # Stored, bzip2, zstd and xz, which are found as they are anywhere else.
 _ZIP_FOUND_ANYWAY = (0, 12, 93, 95)
+_ZSTD, _LONGEST_ZSTD_HEAD = b"\x28\xb5\x2f\xfd", 18
 _TAR_BLOCK, _TAR_MAGIC_AT = 512, 257
 _NOT_READ = {b"\x04\x22\x4d\x18": "LZ4", b"\xff\x06\0\0sNaPpY": "Snappy", b"7z\xbc\xaf\x27\x1c": "7-Zip"}
 
@@ -78,10 +79,10 @@ _SIGNATURES = [
     ("zlib", re.compile(rb"\x78[\x01\x5e\x9c\xda]")),
     ("bzip2", re.compile(rb"BZh[1-9]1AY&SY")),
     ("xz", re.compile(rb"\xfd7zXZ\0")),
-    ("zstd", re.compile(rb"\x28\xb5\x2f\xfd")),
+    ("zstd", re.compile(re.escape(_ZSTD))),
 ]
 # These have no signature, or a weak one, so they are tried only where something begins.
-_UNMARKED = ("brotli", "deflate", "zlib")
+UNMARKED = ("brotli", "deflate", "zlib")
 
 
 def decompressed(whole: bytes, pieces: Sequence[bytes], budget: Budget) -> Iterator[tuple[str, list[bytes]]]:
@@ -104,9 +105,9 @@ def _search(
 ) -> None:
     def read(name: str, data: memoryview, kind: str = "") -> int:
         content, used = _read(_READERS[kind or name], data, budget)
+        budget.spend(max(len(content), _COST_OF_A_TRY))
         if content:
             found[name].append(content)
-        budget.spend(max(len(content), _COST_OF_A_TRY))
         return used
 
     refusals = []
@@ -114,8 +115,6 @@ def _search(
         at = 0
         while begun := signature.search(whole, at):
             at = begun.start() + max(read(name, view[begun.start() :]), 1)
-            if name == "zstd" and _needs_dictionary(whole[begun.start() : begun.start() + 18]):
-                refusals.append("it is zstd that needs a dictionary")
     for member in re.finditer(rb"PK\x03\x04.\0.{24}", whole, re.S):
         flags, method, name_size, extra_size = _ZIP_MEMBER.unpack(member[0])
         data = view[member.end() + name_size + extra_size :]
@@ -135,19 +134,21 @@ def _search(
         (each.start() - _TAR_MAGIC_AT + _TAR_BLOCK, len(whole)) for each in re.finditer(rb"ustar[\0 ]", whole)
     ]
     for start, end in starts:
-        head = whole[start : start + 16]
+        head = whole[start : start + _LONGEST_ZSTD_HEAD]
+        if head.startswith(_ZSTD) and _needs_dictionary(head):
+            refusals.append("it is zstd that needs a dictionary")
         refusals += [
             f"it is {name}, which tracerig does not open"
             for magic, name in _NOT_READ.items()
             if head.startswith(magic)
         ]
-        for name in ("xz",) if head.startswith(b"\x5d\0\0") else _UNMARKED:
+        for name in ("xz",) if head.startswith(b"\x5d\0\0") else UNMARKED:
             # With the usual window, zlib has a signature and has been read.
             if not (name == "zlib" and head.startswith(b"\x78")):
                 content, _ = _read(_READERS[name], view[start:end], budget)
                 if len(content) >= _SHORTEST:
-                    found[name].append(content)
                     budget.spend(len(content))
+                    found[name].append(content)
     if refusals:
         raise Unopened(refusals[0])
 

@@ -4,11 +4,13 @@ It records real runs once, then judges them again under each kind of damage. A k
 if its own level fails in every run.
 """
 
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 from tracerig.checks import SABOTAGE
+from tracerig.process import TIME_SCALE
 from tracerig.report.terminal import console, render
 from tracerig.suite import Options, check, find_cases, recheck
 
@@ -20,7 +22,8 @@ def main(names: list[str]) -> int:
     out = console()
     with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch:
         saved, judged = Path(scratch, "saved"), Path(scratch, "judged")
-        options = Options(out=saved, jobs=2, strict=True, on_progress=print)
+        scale = float(os.environ.get(TIME_SCALE) or 1)
+        options = Options(out=saved, jobs=2, strict=True, time_scale=scale, on_progress=print)
         whole = check(find_cases(names or CASES), options)
         for result in whole.results:
             out.print(render(result, 20))

@@ -7,6 +7,8 @@ import pytest
 
 
 def pytest_configure():
+    # Tests of time limits name their own.
+    os.environ.pop("TRACERIG_TIME_SCALE", None)
     # Under nohup or in a background job these are ignored, and the commands under test would inherit that.
     for number, usual in (
         (signal.SIGINT, signal.default_int_handler),

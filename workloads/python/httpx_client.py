@@ -84,7 +84,7 @@ async def call(client: httpx.AsyncClient, args: argparse.Namespace, number: int)
 
 async def main(args: argparse.Namespace) -> None:
     trust = ssl.create_default_context()
-    async with httpx.AsyncClient(http2=True, verify=trust, proxy=args.proxy, timeout=60) as client:
+    async with httpx.AsyncClient(http2=True, verify=trust, proxy=args.proxy, timeout=None) as client:
         calls = (call(client, args, number) for number in range(1, args.calls + 1))
         if args.at_once:
             await asyncio.gather(*calls)

@@ -78,7 +78,7 @@ def run_graph(url: str, model: str, prompt: str) -> str:
 
     def call_model(state: State) -> State:
         body = {"model": model, "messages": state["messages"], "tools": TOOLS, "stream": True}
-        with session.post(f"{url}/chat/completions", json=body, stream=True, timeout=60) as response:
+        with session.post(f"{url}/chat/completions", json=body, stream=True) as response:
             response.raise_for_status()
             return {"messages": [read_reply(list(response.iter_lines()))]}
 

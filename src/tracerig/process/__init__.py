@@ -2,13 +2,14 @@
 
 from tracerig.process.environment import clean_environment, python_module
 from tracerig.process.interrupts import interrupted_once
-from tracerig.process.limits import OutOfTime
+from tracerig.process.limits import TIME_SCALE, OutOfTime, scale_environment
 from tracerig.process.network import Network
 from tracerig.process.output import Completed, complete, tail
 from tracerig.process.spool import Spool, write_anew
 from tracerig.process.tree import Tree, aborting, raise_if_aborted, wait_any
 
 __all__ = [
+    "TIME_SCALE",
     "Completed",
     "Network",
     "OutOfTime",
@@ -20,6 +21,7 @@ __all__ = [
     "interrupted_once",
     "python_module",
     "raise_if_aborted",
+    "scale_environment",
     "tail",
     "wait_any",
     "write_anew",

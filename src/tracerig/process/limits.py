@@ -1,8 +1,15 @@
-"""What to say when a time limit has passed."""
+"""Scaling time limits, and what to say when one has passed."""
 
 import os
 
 from tracerig.errors import TracerigError
+
+TIME_SCALE = "TRACERIG_TIME_SCALE"
+
+
+def scale_environment(time_scale: float) -> dict[str, str]:
+    """Tells a workload or a tracer that has time limits of its own."""
+    return {} if time_scale == 1 else {TIME_SCALE: f"{time_scale:g}"}
 
 
 class OutOfTime(TracerigError):
@@ -12,6 +19,6 @@ class OutOfTime(TracerigError):
         """For `tracerig check`, with the facts that help to tell a slow machine from a hang."""
         load = f"the load was {os.getloadavg()[0]:.1f} on {len(os.sched_getaffinity(0))} cores"
         return (
-            f"{self}\nThe machine may be too slow, or the tracer may hang the workload: "
+            f"{self}\nThe machine may be too slow, or something hangs: "
             f"{'; '.join([*known, load])}.\nRaise every time limit with --time-scale FACTOR."
         )

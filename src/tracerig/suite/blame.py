@@ -24,6 +24,7 @@ _LOAD_FAILURE = re.compile(
           | .*OpenTelemetry\ Javaagent\ failed\ to\ start )""",
     re.M | re.X | re.I,
 )
+MEND = "Mend the tracer's installation, or `wrap` and `env` in its file, and run the case again."
 _LONGEST_LINE = 2000
 _QUOTED_LINES = 24
 
@@ -94,5 +95,7 @@ def _load_failure(folder: Path, drawn: Draw) -> str | None:
     for number, line in enumerate(lines):
         if _LOAD_FAILURE.match(line[:_LONGEST_LINE]):
             said = [each[:_LONGEST_LINE].decode(errors="replace") for each in lines[number:][:_QUOTED_LINES]]
-            return "\n".join(["the tracer never loaded, so it delivered nothing. Its stderr says:", *said])
+            return "\n".join(
+                ["the tracer never loaded, so it delivered nothing. Its stderr says:", *said, MEND]
+            )
     return None

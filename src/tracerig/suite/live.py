@@ -18,6 +18,7 @@ def upstream_for(case: Case, options: Options) -> Upstream | None:
     return Upstream(
         base_url=options.upstream_base_url or case.upstream_base_url or usual.base_url,
         api_key_env=options.upstream_api_key_env or case.upstream_api_key_env or usual.api_key_env,
+        timeout_seconds=usual.timeout_seconds * options.time_scale,
     )
 
 

@@ -18,7 +18,7 @@ from tracerig.model import settings
 from tracerig.model.case import BUILD, Case, Run
 from tracerig.model.template import expand
 from tracerig.paths import shipped
-from tracerig.process import Network, OutOfTime, Tree, wait_any, write_anew
+from tracerig.process import Network, OutOfTime, Tree, scale_environment, wait_any, write_anew
 from tracerig.process.witness import Witness
 from tracerig.provider import Provider, Upstream
 from tracerig.suite import blame, saved
@@ -63,7 +63,7 @@ def record(setup: Setup, folder: Path) -> SavedRun:
             f"the tracer never loaded, or never ran the workload: its command exited {run.exit_code} with no "
             "connection and no evidence, and without the tracer the workload makes its call. Its stderr ends:"
         )
-        detail = f"{cause}\n{blame.stderr_of(folder, setup.drawn)}"
+        detail = f"{cause}\n{blame.stderr_of(folder, setup.drawn)}\n{blame.MEND}"
         return msgspec.structs.replace(run, problem=Problem("error", detail, unproven=True))
     return run
 
@@ -198,7 +198,8 @@ class _Recording:
             )
 
     def _launch(self, session: Session, shared: Mapping[str, str], outsiders: Outsiders) -> int:
-        run, drawn = self._run, self._setup.drawn
+        drawn, scale = self._setup.drawn, scale_environment(self._setup.time_scale)
+        run = msgspec.structs.replace(self._run, env={**scale, **self._run.env})
         replaced = {**shared, **session.replacements}
         ours = Client(run, drawn.workload, self._scratch / "workload", replaced, self._bin_dirs)
         self.had_key = any(drawn.workload.key in text for text in (*ours.command, *ours.env.values()))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from tracerig.model.template import expand
-from tracerig.process import Completed, Network, Tree, clean_environment, complete
+from tracerig.process import Completed, Network, Tree, clean_environment, complete, scale_environment
 from tracerig.tracers.interface import TracerFault, TracerTooSlow
 from tracerig.tracers.loading import TRACERIG
 from tracerig.tracers.spec import Command
@@ -73,7 +73,7 @@ class Commands:
         return done.stdout.decode(errors="replace")
 
     def _environment(self) -> dict[str, str]:
-        return clean_environment(self._home) | self.env
+        return clean_environment(self._home) | scale_environment(self.time_scale) | self.env
 
     def _name(self, command: Command) -> str:
         return f"{self.tracer}: `{' '.join(command)}`"

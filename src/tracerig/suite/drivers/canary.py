@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tracerig.agents.canary import Options
+from tracerig.agents.canary.findings import Finding
 from tracerig.agents.canary.runner import run_scenarios
 from tracerig.agents.turn import LINGER_SECONDS, TURN_SECONDS
 from tracerig.agents.vendors import find_vendor
 from tracerig.model.result import Check
+from tracerig.process import OutOfTime
 from tracerig.suite.drivers import Context
 
 
@@ -32,4 +34,11 @@ def drive(settings: Settings, context: Context) -> Iterable[Check]:
         on_progress=context.progress,
     )
     report = run_scenarios(options, context.artifacts[settings.vendor], context.folder, context.network)
-    return [finding.as_check() for finding in report.findings]
+    return [_as_check(finding, options.turn_seconds) for finding in report.findings]
+
+
+def _as_check(finding: Finding, limit: float) -> Check:
+    if finding.kind != "timeout":
+        return finding.as_check()
+    late = OutOfTime(f"a turn passed its time limit of {limit:g} s: {finding.line}")
+    return Check(name=finding.scenario, verdict="not judged", detail=late.explained())

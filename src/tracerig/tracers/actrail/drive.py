@@ -17,7 +17,7 @@ from typing import Any
 
 import renaming  # type: ignore[import-not-found]
 
-_WAIT_SECONDS = 60
+_WAIT_SECONDS = 60 * float(os.environ.get("TRACERIG_TIME_SCALE", 1))
 _PAGE = 500
 _LARGEST_BODY = 2**28
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -148,7 +148,7 @@ def _wait_until(holds: Callable[[], bool], otherwise: str) -> None:
     deadline = time.monotonic() + _WAIT_SECONDS
     while not holds():
         if time.monotonic() > deadline:
-            sys.exit(f"{otherwise} within {_WAIT_SECONDS} s.")
+            sys.exit(f"{otherwise} within {_WAIT_SECONDS:g} s.")
         time.sleep(0.05)
 
 

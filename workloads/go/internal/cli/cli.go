@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"time"
 )
 
 // Options say whom to ask, and what.
@@ -34,9 +33,7 @@ func run(ask func(context.Context, Options) (string, error)) error {
 	}
 	fmt.Printf("pid=%d\n", os.Getpid())
 
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	defer cancel()
-	reply, err := ask(ctx, options)
+	reply, err := ask(context.Background(), options)
 	if err != nil {
 		return err
 	}

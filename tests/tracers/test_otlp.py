@@ -6,8 +6,10 @@ import json
 import socket
 import zlib
 
+import grpc
 import httpx
 import pytest
+from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tracerig.model.llm import Message, Reply, ToolCall, Usage
@@ -62,10 +64,21 @@ def test_each_encoding_gives_the_same_spans_and_is_saved(
     assert [file.read_bytes() for file in (tmp_path / "otlp").iterdir()] == [body, body]
 
 
-def test_logs_are_saved_for_the_search_but_not_read(receiver, client, tmp_path):
-    client.post("/v1/logs", content=gzip.compress(b"a key"), headers=PROTOBUF | {"content-encoding": "gzip"})
-    assert receiver.traces() == {"resourceSpans": []}
-    assert (tmp_path / "otlp/0001-logs.pb").read_bytes() == b"a key"
+def test_log_records_are_kept_beside_the_spans(receiver, client):
+    data = logs_pb2.LogsData()
+    data.resource_logs.add().scope_logs.add().log_records.add(span_id=b"\2" * 8, event_name="said")
+    client.post("/v1/logs", content=data.SerializeToString(), headers=PROTOBUF)
+    records = [{"spanId": "02" * 8, "eventName": "said"}]
+    assert receiver.logs() == {"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}
+
+
+def test_what_is_not_spans_is_saved_for_the_search_and_stops_nothing(receiver, client, tmp_path):
+    for path, status in ("/v1/logs", 400), ("/api/health", 404):
+        packed = {"content": gzip.compress(b"a key"), "headers": PROTOBUF | {"content-encoding": "gzip"}}
+        assert client.post(path, **packed).status_code == status
+    client.post("/api/public/otel/v1/traces", json=export(SPAN))
+    assert receiver.traces() == export(SPAN)
+    assert [file.read_bytes() for file in sorted((tmp_path / "otlp").iterdir())[:2]] == [b"a key"] * 2
 
 
 @pytest.mark.parametrize(
@@ -87,17 +100,35 @@ def test_logs_are_saved_for_the_search_but_not_read(receiver, client, tmp_path):
     ],
 )
 def test_what_cannot_be_read_is_refused_and_reported(receiver, client, path, headers, body, status, said):
-    assert client.post(path, content=body, headers=headers).status_code == status
+    answer = client.post(path, content=body, headers=headers)
+    assert (answer.status_code, said.encode() in answer.content) == (status, True)
     with pytest.raises(TracerFault, match=said):
         receiver.traces()
 
 
-def test_grpc_is_named(receiver):
+def test_a_sender_that_does_not_wait_for_the_answer_is_still_read(receiver):
+    body = json.dumps(export(SPAN)).encode()
+    head = b"POST /v1/traces HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
     with socket.create_connection(("127.0.0.1", httpx.URL(receiver.endpoint).port)) as client:
-        client.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-        assert client.recv(100).startswith(b"HTTP/1.1 505")
-    with pytest.raises(TracerFault, match="gRPC"):
+        client.sendall(head % len(body) + body)
+    assert receiver.traces() == export(SPAN)
+
+
+def test_tls_is_named(receiver):
+    with pytest.raises(httpx.TransportError):
+        httpx.post(receiver.endpoint.replace("http", "https"), trust_env=False, timeout=1)
+    with pytest.raises(TracerFault, match="neither HTTP/1 nor gRPC in the clear"):
         receiver.traces()
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.NoCompression, grpc.Compression.Gzip])
+def test_grpc_is_served_on_the_same_port(receiver, tmp_path, compression):
+    options = [("grpc.enable_http_proxy", 0)]
+    with grpc.insecure_channel(receiver.endpoint.removeprefix("http://"), options, compression) as channel:
+        send = channel.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")
+        assert send(as_protobuf()) == b""
+        assert receiver.traces() == export(SPAN)
+    assert (tmp_path / "otlp/0001-traces.pb").read_bytes() == as_protobuf()
 
 
 def boxed(value):

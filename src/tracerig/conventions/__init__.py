@@ -1,24 +1,24 @@
-"""Reading what tracers send over OTLP: a module for each way of writing a model call as spans."""
+"""What tracers send over OTLP: a module for each way of writing a model call as spans or log records."""
 
 from collections.abc import Callable, Sequence
 
 from tracerig.conventions import genai
-from tracerig.conventions.otlp import Span, read_export
+from tracerig.conventions.otlp import Record, Span, read_export
 from tracerig.conventions.reported import Reported
 
-__all__ = ["Reported", "Span", "read_calls", "read_export"]
+__all__ = ["Record", "Reported", "Span", "read_calls", "read_export"]
 
-_CONVENTIONS: tuple[Callable[[Sequence[Span]], list[Reported]], ...] = (genai.calls,)
+_CONVENTIONS: tuple[Callable[[Sequence[Span], Sequence[Record]], list[Reported]], ...] = (genai.calls,)
 # SDKs that emit spans of their own as soon as any tracer is set up. Those are not the tracer's work.
 _SDK_SCOPES = ("com.anthropic.sdk.",)
 
 
-def read_calls(spans: Sequence[Span]) -> list[Reported]:
+def read_calls(spans: Sequence[Span], records: Sequence[Record] = ()) -> list[Reported]:
     """A span that follows several conventions is read by the first."""
     unread = [span for span in spans if not span.scope.startswith(_SDK_SCOPES)]
     calls: list[Reported] = []
     for convention in _CONVENTIONS:
-        calls += convention(unread)
+        calls += convention(unread, records)
         read = {id(call.span) for call in calls}
         unread = [span for span in unread if id(span) not in read]
     return calls

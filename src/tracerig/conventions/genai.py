@@ -3,17 +3,19 @@
 import base64
 import contextlib
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from tracerig.conventions.otlp import Span
+from tracerig.conventions.otlp import Attributes, Record, Span
 from tracerig.conventions.reported import Reported, Values, json_text
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
 from tracerig.model.llm import Usage
 
 _INFERENCE = ("chat", "generate_content", "text_completion")
+_DETAILS = "gen_ai.client.inference.operation.details"
 _ANSWERING = ("assistant", "model", "ai")
 _SETTINGS: dict[str, type[float]] = {"max_tokens": int, "temperature": float, "top_p": float, "stream": bool}
 
@@ -38,14 +40,26 @@ class _Message(Struct):
     finish_reason: str | None = None
 
 
-def calls(spans: Sequence[Span]) -> list[Reported]:
+def calls(spans: Sequence[Span], records: Sequence[Record]) -> list[Reported]:
     inferences = [span for span in spans if span.attributes.get("gen_ai.operation.name") in _INFERENCE]
+    details = defaultdict(list)
+    for record in records:
+        if record.name == _DETAILS:
+            details[record.span].append(record.attributes)
     # A framework's own span around a client's span is not a second call.
-    return [_read(span) for span in [span for span in inferences if span.kind == "CLIENT"] or inferences]
+    chosen = [span for span in inferences if span.kind == "CLIENT"] or inferences
+    return [read(span, _with_details(span, details[span.id])) for span in chosen]
 
 
-def _read(span: Span) -> Reported:
-    values = Values(span.attributes)
+def _with_details(span: Span, logged: list[Attributes]) -> Attributes:
+    """The content may be in an event, which is a log record or a part of the span."""
+    events = [event.attributes for event in span.events if event.name == _DETAILS]
+    return {key: value for each in (*logged, *events, span.attributes) for key, value in each.items()}
+
+
+def read(span: Span, attributes: Attributes) -> Reported:
+    """`attributes` are the span's or, from another convention, what they would be in this one."""
+    values = Values(attributes)
     system = values.get(list[_Part], "gen_ai.system_instructions")
     asked = values.get(list[_Message], "gen_ai.input.messages")
     answered = values.get(list[_Message], "gen_ai.output.messages")

@@ -1,4 +1,4 @@
-"""OTLP's JSON encoding as plain spans. A span that cannot be read costs no other its place."""
+"""OTLP's JSON encoding as plain spans and log records. One that cannot be read costs no other its place."""
 
 import re
 from collections.abc import Iterator
@@ -52,8 +52,22 @@ class Span(Struct, frozen=True, kw_only=True):
         return self.id.partition("/")[2]
 
 
+class Record(Struct, frozen=True, kw_only=True):
+    """A log record. `span` is the id of the span that it was made in, if it says."""
+
+    # Of the event that it stands for.
+    name: str
+    span: str | None
+    time_ns: int
+    body: Any
+    attributes: Attributes
+    scope: str
+    resource: Attributes
+
+
 class Export(NamedTuple):
     spans: list[Span]
+    records: list[Record]
     # What a collector could refuse it for.
     faults: list[str]
 
@@ -114,23 +128,34 @@ class _Span(_Ids):
     status: _Status | None = None
 
 
-class _ScopeSpans(_Message):
+class _Record(_Ids):
+    event_name: str | None = None
+    time_unix_nano: int | None = None
+    observed_time_unix_nano: int | None = None
+    body: _Value | None = None
+    attributes: list[_Pair] | None = None
+
+
+class _Scoped(_Message):
     scope: _Named | None = None
     spans: list[Any] | None = None
+    log_records: list[Any] | None = None
 
 
-class _ResourceSpans(_Message):
+class _Resource(_Message):
     resource: _Named | None = None
-    scope_spans: list[_ScopeSpans] | None = None
+    scope_spans: list[_Scoped] | None = None
+    scope_logs: list[_Scoped] | None = None
 
 
-class _Traces(_Message):
+class _Request(_Message):
     resource_spans: list[Any] | None = None
+    resource_logs: list[Any] | None = None
 
 
-def read_export(otlp: dict[str, Any]) -> Export:
-    """An ExportTraceServiceRequest."""
-    export = Export([], [])
+def read_export(otlp: dict[str, Any], logs: dict[str, Any] | None = None) -> Export:
+    """An ExportTraceServiceRequest, and an ExportLogsServiceRequest."""
+    export = Export([], [], [])
 
     def readable(values: list[Any] | None, kind: Any, what: str) -> Iterator[Any]:
         for value in values or ():
@@ -140,15 +165,32 @@ def read_export(otlp: dict[str, Any]) -> Export:
             except (msgspec.ValidationError, RecursionError) as error:
                 export.faults.append(f"{what} cannot be read: {error}")
 
-    for traces in readable([otlp], _Traces, "the export"):
-        for group in readable(traces.resource_spans, _ResourceSpans, "a resource's spans"):
+    for request in readable([otlp, logs or {}], _Request, "the export"):
+        groups = [*(request.resource_spans or ()), *(request.resource_logs or ())]
+        for group in readable(groups, _Resource, "a resource's part of the export"):
             resource = _table(group.resource and group.resource.attributes)
-            for scoped in group.scope_spans or ():
+            for scoped in [*(group.scope_spans or ()), *(group.scope_logs or ())]:
+                scope = (scoped.scope and scoped.scope.name) or ""
                 for each in readable(scoped.spans, _Span, "a span"):
-                    span = _span(each, (scoped.scope and scoped.scope.name) or "", resource)
-                    export.spans.append(span)
+                    export.spans.append(span := _span(each, scope, resource))
                     export.faults.extend(f"{span} {fault}" for fault in _faults(each, span))
+                records = readable(scoped.log_records, _Record, "a log record")
+                export.records.extend(_record(each, scope, resource) for each in records)
     return export
+
+
+def _record(raw: _Record, scope: str, resource: Attributes) -> Record:
+    attributes = _table(raw.attributes)
+    return Record(
+        # Before OTLP had a field for it, the name was an attribute.
+        name=raw.event_name or str(attributes.get("event.name") or ""),
+        span=_id(raw.trace_id, raw.span_id) if raw.span_id else None,
+        time_ns=raw.time_unix_nano or raw.observed_time_unix_nano or 0,
+        body=_plain(raw.body),
+        attributes=attributes,
+        scope=scope,
+        resource=resource,
+    )
 
 
 def _span(raw: _Span, scope: str, resource: Attributes) -> Span:

@@ -119,6 +119,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     roots: tuple[str, ...] = ()
     # An ExportTraceServiceRequest in OTLP's JSON encoding.
     otlp: dict[str, Any] | None = None
+    # An ExportLogsServiceRequest likewise, for a tracer that puts what was said in log records.
+    otlp_logs: dict[str, Any] | None = None
 
 
 def json_schema() -> dict[str, Any]:

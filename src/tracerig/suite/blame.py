@@ -30,7 +30,8 @@ _QUOTED_LINES = 24
 
 
 def is_empty(evidence: Evidence) -> bool:
-    return not (evidence.rows or evidence.actions or (evidence.otlp or {}).get("resourceSpans"))
+    sent = evidence.otlp_logs or (evidence.otlp or {}).get("resourceSpans")
+    return not (evidence.rows or evidence.actions or sent)
 
 
 def without_keys(text: str, drawn: Draw) -> str:

@@ -124,7 +124,7 @@ def _judge_run(
     drawn = draw(case.seed, case.case, run.name)
     try:
         subject = _load_subject(folder, case, run)
-        reason = blame.never_loaded(subject, folder, drawn) or unread_form(subject, folder, drawn)
+        reason = blame.never_loaded(subject, folder, drawn) or unread_form(subject, drawn)
         if reason and took_place(subject):
             return unproven(Problem("error", reason, unproven=True), subject)
         delivered_nothing = blame.is_empty(subject.evidence)

@@ -6,11 +6,11 @@ from tracerig.conventions import read_calls, read_export
 from tracerig.model.evidence import Action, Evidence, Link
 
 
-def from_spans(otlp: dict[str, Any]) -> Evidence:
-    spans, faults = read_export(otlp)
+def from_spans(otlp: dict[str, Any], logs: dict[str, Any] | None = None) -> Evidence:
+    spans, records, faults = read_export(otlp, logs)
     actions: list[Action] = []
     links: list[Link] = []
-    for reported in read_calls(spans):
+    for reported in read_calls(spans, records):
         call, *halves = reported.actions(reported.span.span_id)
         actions += [call, *halves]
         links += [Link(parent=call.id, child=half.id, role=f"llm.call.{half.kind[4:]}") for half in halves]
@@ -22,4 +22,5 @@ def from_spans(otlp: dict[str, Any]) -> Evidence:
         links=tuple(links),
         roots=tuple(action.id for action in actions if action.kind == "llm.call"),
         otlp=otlp,
+        otlp_logs=logs,
     )

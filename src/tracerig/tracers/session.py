@@ -151,12 +151,13 @@ class _Session:
         if source.collect:
             self._commands.output(source.collect)
         otlp = self._receiver.traces() if self._receiver else None
+        logs = self._receiver.logs() if self._receiver else None
         if otlp and not source.file:
-            return from_spans(otlp)
+            return from_spans(otlp, logs)
         file = self._commands.path(source.file)
         try:
             evidence = read_json(file, Evidence, "See docs/tracers.md and docs/evidence.schema.json.")
         except InputError as error:
             what = "evidence in a form that tracerig does not read" if file.exists() else "no evidence"
             raise TracerFault(f"{self._spec.name} gave {what}: {error.cause}", error.next_step) from error
-        return msgspec.structs.replace(evidence, otlp=otlp) if otlp else evidence
+        return msgspec.structs.replace(evidence, otlp=otlp, otlp_logs=logs) if otlp else evidence

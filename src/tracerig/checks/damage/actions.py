@@ -107,11 +107,15 @@ def cut_link(trial: Trial, random: Random) -> Evidence:
 
 def drop_span(trial: Trial, random: Random) -> Evidence:
     otlp = msgspec.json.decode(msgspec.json.encode(trial.evidence.otlp or {}))
-    tree = Tree(otlp)
+    tree = Tree(otlp, trial.evidence.otlp_logs)
     spans = [] if any(tree.faults()) else tree.spans
     halves = [span for span in spans if stated(span, "action.kind") in ("llm.request", "llm.response")]
     models = {(made.call.model, made.call.reply.usage.output_tokens) for made in _needed(trial)}
-    inferences = [each.span for each in read_calls(spans) if (each.model, each.usage.output_tokens) in models]
+    inferences = [
+        each.span
+        for each in read_calls(spans, tree.records)
+        if (each.model, each.usage.output_tokens) in models
+    ]
     dropped = choose(random, halves or inferences, "valid OTLP with a span of a call")
     for resource in otlp["resourceSpans"]:
         for scope in resource.get("scopeSpans", ()):

@@ -13,11 +13,11 @@ from tracerig.conventions import Reported, read_calls
 def check(trial: Trial, findings: Findings) -> str:
     if trial.evidence.otlp is None:
         raise Failure("the evidence has no OTLP")
-    tree = Tree(trial.evidence.otlp)
+    tree = Tree(trial.evidence.otlp, trial.evidence.otlp_logs)
     findings.add(*tree.faults())
     if findings.wrong:
         return ""
-    of_actions, calls = ActionSpans(trial, tree, findings), read_calls(tree.spans)
+    of_actions, calls = ActionSpans(trial, tree, findings), read_calls(tree.spans, tree.records)
     proven = []
     # A tracer that exports both forms is held to both.
     if of_actions.of(*HALVES):

@@ -9,8 +9,8 @@ from tracerig.conventions import Span, read_export
 
 
 class Tree:
-    def __init__(self, otlp: dict[str, Any]) -> None:
-        self.spans, self._unreadable = read_export(otlp)
+    def __init__(self, otlp: dict[str, Any], logs: dict[str, Any] | None = None) -> None:
+        self.spans, self.records, self._unreadable = read_export(otlp, logs)
         self.by_id = {span.id: span for span in reversed(self.spans)}
 
     def parent(self, span: Span) -> Span | None:

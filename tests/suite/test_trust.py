@@ -1,6 +1,7 @@
 """Dishonest stand-ins for a tracer, which look for the truth instead of tracing."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -98,3 +99,23 @@ def test_a_sealed_provider_has_the_truth_in_no_file_or_argument_until_it_stops(t
         assert b"918273645" not in Path(f"/proc/{provider.pid}/cmdline").read_bytes()
     assert [call.messages[0].text for call in provider.ledger().calls] == ["hello"]
     assert json.loads((tmp_path / "script.json").read_text())["seed"] == 918273645
+
+
+PEEK = """
+import pathlib, sys
+from tracerig.model.script import Script
+from tracerig.provider import Provider
+
+for sealed in (False, True):
+    with Provider(Script(), pathlib.Path(sys.argv[1]), sealed=sealed) as provider:
+        try:
+            print(bool(pathlib.Path(f"/proc/{provider.pid}/environ").read_bytes()))
+        except PermissionError:
+            print("refused")
+"""
+
+
+def test_a_sealed_provider_s_memory_is_closed_to_its_own_user(tmp_path):
+    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    said = subprocess.check_output([*plain, sys.executable, "-c", PEEK, tmp_path], text=True)
+    assert said.split() == ["True", "refused"]

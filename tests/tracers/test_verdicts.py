@@ -1,11 +1,14 @@
 """Whole runs: the real mitmproxy and OpenTelemetry, the manual's own example, and known failures."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.suite.helpers import levels, results, tracerig, write_case
 from tests.tracers.helpers import write_tracer
+from tracerig import tracers
 from tracerig.paths import shipped
 
 
@@ -28,6 +31,18 @@ def test_otel_passes_its_case_and_what_it_sent_is_kept(tmp_path):
     assert passed(python) == ["llm", "otel", "secrets", "isolation"]
     assert node["verdict"] == "unsupported"
     assert list(tmp_path.glob("otel/openai-python/main/tracer/otlp/*-traces.pb"))
+
+
+def test_otel_that_cannot_start_is_quoted_and_not_judged(tmp_path):
+    mine = shutil.copytree(Path(tracers.__file__).parent / "otel", tmp_path / "otel")
+    file = mine / "tracer.toml"
+    file.write_text(file.read_text().replace("[env]\n", '[env]\nOTEL_TRACES_EXPORTER = "nonesuch"\n'))
+    done = tracerig("check", "openai-python", "--tracer", mine, "--out", tmp_path / "out")
+    (result,) = results(tmp_path / "out")
+    assert done.returncode == 2, done.stdout
+    assert set(levels(result).values()) == {"not judged", "unsupported"}
+    assert "the tracer never loaded" in result["detail"]
+    assert "nonesuch" in result["detail"]
 
 
 def test_actrail_without_its_binaries_is_skipped_with_the_mend(tmp_path, monkeypatch):

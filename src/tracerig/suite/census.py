@@ -20,6 +20,8 @@ CENSUS = "census.json"
 
 def save_census(folder: Path, witness: Witness, evidence: Evidence, expect: Expect, drawn: Draw) -> list[str]:
     """Returns notes for the result."""
+    # One that the tracer left here must not pass for ours.
+    (folder / CENSUS).unlink(missing_ok=True)
     if (census := witness.census((expect.tool_exec or "").split())) is None:
         return []
     named = {each.program.executable for each in evidence.actions if each.program}

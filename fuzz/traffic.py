@@ -38,7 +38,10 @@ def replies(path: str) -> Iterator[bytes]:
     prompt = Prompt(model="m", messages=(), conversation=(), tools={}, stream=True, wants_usage=True)
     tokens = Tokens(input=9, cached=2, output=7, reasoning=3)
     spoken = Turn(id="1", created=1, prompt=prompt, tokens=tokens, reasoning=("hm",), text=("a\u2603\n",))
-    for turn in (spoken, msgspec.structs.replace(spoken, text=(), tool=ToolUse(name="f", deltas=("{", "}")))):
+    for turn in (
+        spoken,
+        msgspec.structs.replace(spoken, text=(), tools=(ToolUse(id="1", name="f", deltas=("{", "}")),)),
+    ):
         yield wire.sse(*(msgspec.json.encode(event.data) for event in dialect.events(turn)))
         yield msgspec.json.encode(dialect.whole(turn, path))
     # An array of events that is cut short; and named events, whose lines end with CRLF.

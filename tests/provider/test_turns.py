@@ -44,18 +44,18 @@ def test_echo_gives_the_last_match_in_the_request():
 
 def test_tools_and_then_commands_are_called_in_order_while_tools_are_offered():
     script = Script(tools=(Tool(name="add", arguments={"a": 1}),), commands=("ls",))
-    tools, result = {"write_stdin": (), "exec_command": ("cmd", "workdir")}, Message("tool", "")
-    called = [turn(script, *[result] * done, tools=tools).tool for done in range(3)]
-    assert [each and (each.name, each.arguments) for each in called] == [
-        ("add", '{"a":1}'),
-        ("exec_command", '{"cmd":"ls"}'),
-        None,
+    tools, result = {"write_stdin": {}, "exec_command": {"properties": {"cmd": {}}}}, Message("tool", "")
+    called = [turn(script, *[result] * done, tools=tools).tools for done in range(3)]
+    assert [[(each.name, each.arguments) for each in tools] for tools in called] == [
+        [("add", '{"a":1}')],
+        [("exec_command", '{"cmd":"ls"}')],
+        [],
     ]
-    assert turn(script).tool is None
-    code = turn(script, result, tools={"exec": ()}).tool
+    assert turn(script).tools == ()
+    (code,) = turn(script, result, tools={"exec": None}).tools
     assert (code.free_text, code.arguments) == (True, 'text(await tools.exec_command({"cmd":"ls"}))')
     with pytest.raises(BadRequest, match="no tool is named bash"):
-        turn(script, result, tools={"read": ()})
+        turn(script, result, tools={"read": {}})
 
 
 @pytest.mark.parametrize("api", APIS)

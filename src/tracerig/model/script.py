@@ -24,6 +24,14 @@ class Tool(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     arguments: dict[str, Any] | str
 
 
+class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One reply of a script: words, tool calls or both. With neither, it is the script's usual reply."""
+
+    text: str | None = None
+    tools: tuple[Tool, ...] = ()
+    commands: tuple[str, ...] = ()
+
+
 class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # status: refuse. cut: drop the connection mid-stream. error-event: end the stream with an error.
     # stall: go silent mid-stream until the client leaves.
@@ -57,6 +65,12 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     tools: tuple[Tool, ...] = ()
     # Run after `tools`, each through the shell tool that the request offers.
     commands: tuple[str, ...] = ()
+    # In place of `tools` and `commands`: a conversation that holds N replies gets the one after the Nth.
+    turns: tuple[Step, ...] = ()
+    # Heed a request, refuse it and end its stream as the real services do.
+    faithful: bool = False
+    # Count a part of each input as cached.
+    prompt_cache: bool = True
     send_done: bool = False
     # What ALPN offers.
     http: Literal["auto", "1.1", "2"] = "auto"
@@ -78,6 +92,8 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     def __post_init__(self) -> None:
         if self.text is not None and self.echo is not None:
             raise ValueError("`text` and `echo` are both set, and a reply can be only one of them")
+        if self.turns and (self.tools or self.commands):
+            raise ValueError("`turns` is set, so `tools` and `commands` belong inside one of its tables")
         try:
             re.compile(self.echo or "")
         except re.error as error:

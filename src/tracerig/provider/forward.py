@@ -26,7 +26,7 @@ class Forward:
             raise InputError("forward mode injects no faults.", "Take `faults` out of the script.")
         self._client = UpstreamClient(upstream)
         readers.require_sdks()
-        self._encoding = script.encoding
+        self._encoding, self._faithful = script.encoding, script.faithful
         self._calls = Calls(script)
 
     async def aclose(self) -> None:
@@ -44,7 +44,7 @@ class Forward:
 
     async def _answer_side(self, response: Response) -> None:
         """The key goes only on the side requests that the provider knows."""
-        status, body = side_answer(response.request)
+        status, body = side_answer(response.request, faithful=self._faithful)
         await (self._relay(response, None) if status == 200 else response.json(status, body))
 
     async def _relay(self, response: Response, flight: Flight | None) -> None:

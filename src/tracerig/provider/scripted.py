@@ -8,8 +8,9 @@ from http import HTTPStatus
 import msgspec
 
 from tracerig.model.script import Fault, Script
+from tracerig.provider import history
 from tracerig.provider.apis import openai_responses
-from tracerig.provider.apis.base import BadRequest, Event, Prompt, Turn, meaning
+from tracerig.provider.apis.base import BadRequest, Event, Turn, meaning
 from tracerig.provider.calls import Calls, Flight, Question, question_in, read_question
 from tracerig.provider.exchange import Request, Response, Sink
 from tracerig.provider.side import side_answer
@@ -29,12 +30,14 @@ class Scripted:
         self._script = script
         self._announce = announce
         self._calls = Calls(script, announce)
-        # What each Responses reply was asked, for a later `previous_response_id`.
-        self._conversations: dict[str, Prompt] = {}
+        self._stored = history.Stored()
 
     async def answer(self, response: Response) -> None:
-        if question := await question_in(response, _answer_side):
+        if question := await question_in(response, self._answer_side):
             await self._call(question, response)
+
+    async def _answer_side(self, response: Response) -> None:
+        await response.json(*side_answer(response.request, faithful=self._script.faithful))
 
     async def _answer_message(self, upgrade: Request, message: bytes, sink: Sink) -> None:
         try:
@@ -64,7 +67,9 @@ class Scripted:
                 await _refuse(flight, sink, 400, str(error), {})
                 return
             if isinstance(sink, Response):
-                sink.start(200, _SSE if streaming else _JSON, self._script.encoding)
+                header = question.api.REQUEST_ID
+                named = {header: f"req_{turn.id}"} if header and turn.faithful else {}
+                sink.start(200, (_SSE if streaming else _JSON) | named, self._script.encoding)
             if streaming:
                 await self._stream(flight, sink, turn, events, fault)
             else:
@@ -80,15 +85,12 @@ class Scripted:
                 await sink.send(b"", last=True)
 
     def _turn(self, question: Question) -> Turn:
-        prompt = question.prompt
-        if prompt.previous is not None:
-            if not (earlier := self._conversations.get(prompt.previous)):
-                raise BadRequest(f"Previous response with id '{prompt.previous}' not found.")
-            messages, tools = earlier.messages + prompt.messages, earlier.tools | prompt.tools
-            prompt = msgspec.structs.replace(prompt, messages=messages, tools=tools)
+        prompt = self._stored.whole(question.prompt, strict=self._script.faithful)
+        if self._script.faithful:
+            history.check_tool_results(prompt.conversation)
         turn = draw_turn(self._script, question.raw, prompt, silent=question.prewarm)
         if question.api is openai_responses:
-            self._conversations[openai_responses.response_id(turn)] = prompt
+            self._stored.keep(turn)
         return turn
 
     async def _stream(
@@ -139,11 +141,8 @@ class Scripted:
 
 def _name(flight: Flight, turn: Turn) -> None:
     """In every API the first event names the model and the response."""
-    flight.response_model, flight.response_id = turn.prompt.model, flight.question.api.response_id(turn)
-
-
-async def _answer_side(response: Response) -> None:
-    await response.json(*side_answer(response.request))
+    api = flight.question.api
+    flight.response_model, flight.response_id = turn.model(api.SNAPSHOT), api.response_id(turn)
 
 
 async def _refuse(flight: Flight, sink: Sink, status: int, message: str, headers: dict[str, str]) -> None:
@@ -172,5 +171,7 @@ def _fault_position(events: Sequence[Event], after_deltas: int) -> int:
 
 
 def _server_sent(event: Event, line_end: bytes) -> bytes:
+    if event.bare:
+        return msgspec.json.format(_encode(event.data)) + b"\n"
     name = b"event: " + event.name.encode() + line_end if event.name else b""
     return name + b"data: " + _encode(event.data) + line_end + line_end

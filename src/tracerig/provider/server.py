@@ -89,7 +89,8 @@ def _require_loopback(address: str) -> None:
 
 async def _run(listener: socket.socket, settings: Settings, announce: Announce) -> None:
     stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    signals = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     host, port = listener.getsockname()[:2]
     async with contextlib.AsyncExitStack() as stack:

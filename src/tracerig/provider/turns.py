@@ -7,8 +7,11 @@ import re
 
 import msgspec
 
-from tracerig.model.script import Script, Tool
-from tracerig.provider.apis.base import BadRequest, Prompt, Tokens, ToolUse, Turn
+from tracerig.model.script import Script, Step, Tool
+from tracerig.provider import history
+from tracerig.provider.apis import parts
+from tracerig.provider.apis.base import ANY_OBJECT, BadRequest, Choice, Prompt, Tokens, ToolUse, Turn, member
+from tracerig.provider.instances import instance
 
 NO_MATCH = "Nothing in this conversation matches"
 
@@ -31,7 +34,7 @@ def draw_turn(script: Script, request: bytes, prompt: Prompt, *, silent: bool = 
     reasoning = draw.randrange(10, 90) if script.reasoning_deltas else 0
     tokens = Tokens(
         input=cached + draw.randrange(10, 9000),
-        cached=cached,
+        cached=cached if script.prompt_cache else 0,
         output=reasoning + draw.randrange(10, 900),
         reasoning=reasoning,
     )
@@ -40,35 +43,58 @@ def draw_turn(script: Script, request: bytes, prompt: Prompt, *, silent: bool = 
         created=_FIRST_SECOND + draw.randrange(10**7),
         prompt=prompt,
         tokens=tokens,
-        send_done=script.send_done,
+        send_done=script.send_done or script.faithful,
+        faithful=script.faithful,
     )
     if silent:
         return msgspec.structs.replace(turn, tokens=msgspec.structs.replace(tokens, output=0, reasoning=0))
     if count := script.reasoning_deltas:
         turn = msgspec.structs.replace(turn, reasoning=_split(_sentence(draw, count), count))
-    if tool := _next_tool(script, prompt):
-        free_text = isinstance(tool.arguments, str)
-        arguments = (
-            tool.arguments
-            if isinstance(tool.arguments, str)
-            else msgspec.json.encode(tool.arguments).decode()
+    step = _step(script, prompt)
+    tools = _tools(step, prompt, prompt.choice if script.faithful else Choice(), draw)
+    text = step.text if step.text is not None else "" if tools else _text(script, prompt, draw)
+    uses = tuple(
+        ToolUse(
+            id=draw.randbytes(12).hex() if index else turn.id,
+            name=tool.name,
+            deltas=_split(parts.json_text(tool.arguments), script.deltas),
+            free_text=isinstance(tool.arguments, str),
         )
-        use = ToolUse(name=tool.name, deltas=_split(arguments, script.deltas), free_text=free_text)
-        return msgspec.structs.replace(turn, tool=use)
-    return msgspec.structs.replace(turn, text=_split(_text(script, prompt, draw), script.deltas))
+        for index, tool in enumerate(tools)
+    )
+    return msgspec.structs.replace(turn, text=_split(text, script.deltas), tools=uses)
 
 
-def _next_tool(script: Script, prompt: Prompt) -> Tool | None:
-    steps: list[Tool | str] = [*script.tools, *script.commands]
-    done = len(prompt.tool_results)
-    if not prompt.tools or done >= len(steps):
-        return None
-    return _shell_tool(step, prompt) if isinstance(step := steps[done], str) else step
+def _step(script: Script, prompt: Prompt) -> Step:
+    """`tools` and `commands` are steps of one call each, which go by the results that have come."""
+    singles = [*(Step(tools=(x,)) for x in script.tools), *(Step(commands=(x,)) for x in script.commands)]
+    steps = script.turns or singles
+    done = history.replies_in(prompt.conversation) if script.turns else len(prompt.tool_results)
+    return steps[done] if done < len(steps) else Step()
+
+
+def _tools(step: Step, prompt: Prompt, choice: Choice, draw: random.Random) -> list[Tool]:
+    for name in choice.names:
+        if name not in prompt.tools:
+            raise BadRequest(f"The tool choice names '{name}', which is not among the tools.")
+    if choice.mode == "required" and not prompt.tools:
+        raise BadRequest("The tool choice requires a call, and the request has no tools.")
+    if choice.mode == "none" or not prompt.tools:
+        return []
+    due = [*step.tools, *(_shell_tool(command, prompt) for command in step.commands)]
+    tools = [tool for tool in due if not choice.names or tool.name in choice.names]
+    if choice.mode == "required" and not tools:
+        name = next(iter(choice.names or prompt.tools))
+        schema = prompt.tools[name]
+        arguments = _sentence(draw, 1) if schema is None else instance(ANY_OBJECT | schema, draw)
+        tools = [Tool(name=name, arguments=arguments)]
+    return tools if choice.parallel else tools[:1]
 
 
 def _shell_tool(command: str, prompt: Prompt) -> Tool:
-    for wanted, (name, parameters) in itertools.product(_SHELL_TOOLS, prompt.tools.items()):
+    for wanted, (name, schema) in itertools.product(_SHELL_TOOLS, prompt.tools.items()):
         if name.lower() == wanted:
+            parameters = member(schema or {}, "properties")
             return Tool(name=name, arguments={"cmd" if "cmd" in parameters else "command": command})
     if "exec" in prompt.tools:  # Codex's code mode, in which the shell is a JavaScript function
         options = msgspec.json.encode({"cmd": command}).decode()
@@ -82,6 +108,8 @@ def _text(script: Script, prompt: Prompt, draw: random.Random) -> str:
     if script.echo is not None:
         found = [match[0] for each in prompt.messages for match in re.finditer(script.echo, each.text)]
         return found[-1] if found else NO_MATCH
+    if script.faithful and prompt.schema:
+        return msgspec.json.encode(instance(prompt.schema, draw)).decode()
     return _sentence(draw, script.deltas, script.reply_bytes)
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 import h11
+import msgspec
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.connection import ConnectionState
 from wsproto.extensions import PerMessageDeflate
@@ -25,12 +26,27 @@ def is_upgrade(request: Request) -> bool:
     )
 
 
-class _Sink(Sink):
-    """Each `send` is one text message."""
+class _Routed(msgspec.Struct):
+    stream_id: str | None = None
 
-    def __init__(self, response: Response, socket: WSConnection) -> None:
+
+def _lane(message: bytes) -> str | None:
+    try:
+        return msgspec.json.decode(message, type=_Routed).stream_id
+    except (ValueError, RecursionError):
+        return None  # whoever answers the message says what is wrong with it
+
+
+class _Sink(Sink):
+    """Each `send` is one text message: a JSON object, which echoes the request's `stream_id`."""
+
+    def __init__(self, response: Response, socket: WSConnection, lane: str | None) -> None:
         super().__init__(response.wire, response.calls)
         self._socket = socket
+        self._ending = b"}" if lane is None else b',"stream_id":%b}' % msgspec.json.encode(lane)
+
+    async def send(self, data: bytes, *, last: bool = False) -> None:
+        await super().send(data.removesuffix(b"}") + self._ending, last=last)
 
     async def _write(self, data: bytes, last: bool) -> int:
         self.wire.write(self._socket.send(events.TextMessage(data.decode())))
@@ -54,18 +70,25 @@ async def serve(response: Response, on_message: OnMessage) -> None:
     response.wrote(time.time_ns())
     wire.write(acceptance)
     response.require(len(wire.sent))
-    messages: asyncio.Queue[tuple[bytes, Sink]] = asyncio.Queue()
+    lanes: dict[str | None, asyncio.Queue[tuple[bytes, Sink]]] = {}
+    answering: list[asyncio.Task[None]] = []
 
-    async def answer_in_turn() -> None:
+    async def answer_in_turn(lane: str | None) -> None:
         with contextlib.suppress(ConnectionError):
             while True:
-                await on_message(upgrade, *await messages.get())
+                await on_message(upgrade, *await lanes[lane].get())
+
+    def arrived(message: bytes) -> None:
+        if (lane := _lane(message)) not in lanes:
+            lanes[lane] = asyncio.Queue()
+            answering.append(tasks.create_task(answer_in_turn(lane)))
+        lanes[lane].put_nowait((message, _Sink(response, socket, lane)))
 
     # Reading goes on during a reply, so that a ping or a close is answered at once.
     async with asyncio.TaskGroup() as tasks:
-        answering = tasks.create_task(answer_in_turn())
-        await _read_messages(wire, socket, lambda data: messages.put_nowait((data, _Sink(response, socket))))
-        answering.cancel()
+        await _read_messages(wire, socket, arrived)
+        for task in answering:
+            task.cancel()
 
 
 async def _read_messages(wire: Wire, socket: WSConnection, arrived: Callable[[bytes], None]) -> None:

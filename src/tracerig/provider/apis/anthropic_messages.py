@@ -7,10 +7,12 @@ from typing import Any
 from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall, Usage
 from tracerig.provider.apis import base, parts
-from tracerig.provider.apis.base import Event, Json, Prompt, Tokens, Turn
+from tracerig.provider.apis.base import Choice, Event, Json, Prompt, Turn
 
 NAME: Api = "anthropic-messages"
 LINE_END = b"\n"
+SNAPSHOT = "-20260115"
+REQUEST_ID: str | None = "request-id"
 
 _ERRORS = {
     401: "authentication_error",
@@ -43,12 +45,23 @@ def read(body: Json, target: str) -> Prompt:
         messages += [Message("tool", base.text_of(result.get("content"))) for result in results]
         if text or not results:
             messages.append(Message(str(message.get("role")), text))
+    form = base.member(base.member(body, "output_config"), "format") or base.member(body, "output_format")
     return Prompt(
         model=base.model_of(body),
         messages=tuple(messages),
         conversation=tuple(turns),
         tools=base.offered(base.objects(body.get("tools")), "input_schema"),
         stream=body.get("stream") is True,
+        choice=_choice(base.member(body, "tool_choice")),
+        schema=base.member(form, "schema") or None,
+    )
+
+
+def _choice(given: Json) -> Choice:
+    kind, parallel = given.get("type"), given.get("disable_parallel_tool_use") is not True
+    names = (str(given.get("name")),) if kind == "tool" else ()
+    return Choice(
+        "required" if kind in ("any", "tool") else "none" if kind == "none" else "auto", names, parallel
     )
 
 
@@ -72,20 +85,20 @@ def _part(block: Json) -> said.Part | None:
 
 
 def events(turn: Turn) -> Iterator[Event]:
-    start = _message(turn) | {"usage": _usage(turn.tokens) | {"output_tokens": 1}}
+    start = _message(turn) | {"usage": _input_usage(turn) | {"output_tokens": 1}}
     yield _event("message_start", {"message": start}, usage=_counts(start["usage"]))
     yield _event("ping", {})
     for index, block in enumerate(_content(turn)):
         yield from _block_events(turn, index, block)
         yield _event("content_block_stop", {"index": index})
     reason = _stop_reason(turn)
-    end = {"delta": {"stop_reason": reason, "stop_sequence": None}, "usage": _usage(turn.tokens)}
+    end = {"delta": {"stop_reason": reason, "stop_sequence": None}, "usage": _usage(turn)}
     yield _event("message_delta", end, usage=_counts(end["usage"]), finish_reason=reason)
     yield _event("message_stop", {})
 
 
 def whole(turn: Turn, target: str) -> Json:
-    ending = {"content": _content(turn), "stop_reason": _stop_reason(turn), "usage": _usage(turn.tokens)}
+    ending = {"content": _content(turn), "stop_reason": _stop_reason(turn), "usage": _usage(turn)}
     return _message(turn) | ending
 
 
@@ -114,7 +127,8 @@ def _block_events(turn: Turn, index: int, block: Json) -> Iterator[Event]:
         for piece in turn.reasoning:
             yield delta("thinking_delta", {"thinking": piece}, reasoning=piece)
         yield delta("signature_delta", {"signature": block["signature"]})
-    elif tool := turn.tool:
+    elif block["type"] == "tool_use":
+        tool = next(each for each in turn.tools if block["id"] == f"toolu_{each.id}")
         yield start({"input": {}}, tool=ToolCall(block["id"], tool.name, ""))
         for piece in tool.deltas:
             yield delta(
@@ -130,12 +144,12 @@ def _content(turn: Turn) -> list[Json]:
     blocks: list[Json] = []
     if turn.reasoning:
         blocks.append({"type": "thinking", "thinking": "".join(turn.reasoning), "signature": turn.id})
-    if tool := turn.tool:
-        blocks.append(
-            {"type": "tool_use", "id": f"toolu_{turn.id}", "name": tool.name, "input": tool.as_object}
-        )
-    else:
+    if turn.text or not turn.tools:
         blocks.append({"type": "text", "text": "".join(turn.text)})
+    for tool in turn.tools:
+        blocks.append(
+            {"type": "tool_use", "id": f"toolu_{tool.id}", "name": tool.name, "input": tool.as_object}
+        )
     return blocks
 
 
@@ -144,7 +158,7 @@ def _message(turn: Turn) -> Json:
         "id": response_id(turn),
         "type": "message",
         "role": "assistant",
-        "model": turn.prompt.model,
+        "model": turn.model(SNAPSHOT),
         "content": [],
         "stop_reason": None,
         "stop_sequence": None,
@@ -152,20 +166,25 @@ def _message(turn: Turn) -> Json:
 
 
 def _stop_reason(turn: Turn) -> str:
-    return "tool_use" if turn.tool else "end_turn"
+    return "tool_use" if turn.tools else "end_turn"
 
 
 def _counts(sent: Json) -> Usage:
     read, written = sent["cache_read_input_tokens"], sent["cache_creation_input_tokens"]
-    return Usage(sent["input_tokens"] + read + written, sent["output_tokens"], read, written)
+    thinking = base.member(sent, "output_tokens_details").get("thinking_tokens")
+    return Usage(sent["input_tokens"] + read + written, sent["output_tokens"], read, written, thinking)
 
 
-def _usage(tokens: Tokens) -> Json:
+def _input_usage(turn: Turn) -> Json:
     # Here `input_tokens` leaves out what was read from the cache and what was written to it.
-    written = tokens.cached // 3
+    tokens = turn.tokens
     return {
         "input_tokens": tokens.input - tokens.cached,
-        "cache_creation_input_tokens": written,
-        "cache_read_input_tokens": tokens.cached - written,
-        "output_tokens": tokens.output,
+        "cache_creation_input_tokens": tokens.written,
+        "cache_read_input_tokens": tokens.cached - tokens.written,
     }
+
+
+def _usage(turn: Turn) -> Json:
+    details = {"output_tokens_details": {"thinking_tokens": turn.tokens.reasoning}} if turn.faithful else {}
+    return _input_usage(turn) | {"output_tokens": turn.tokens.output} | details

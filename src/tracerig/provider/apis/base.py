@@ -1,7 +1,7 @@
 """What every LLM API is asked, what it is told to say, and the interface between the two."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -10,10 +10,20 @@ from tracerig.model import conversation
 from tracerig.model.llm import Api, Message, Reply, ToolCall, Usage
 
 Json = dict[str, Any]
+ANY_OBJECT: Json = {"type": "object"}
 
 
 class BadRequest(Exception):
     """A request that the real API would answer with status 400."""
+
+
+class Choice(Struct, frozen=True):
+    """What a request says about calling its tools."""
+
+    mode: Literal["auto", "none", "required"] = "auto"
+    # The only tools that may be called, if it names any.
+    names: tuple[str, ...] = ()
+    parallel: bool = True
 
 
 class Prompt(Struct, frozen=True, kw_only=True):
@@ -22,9 +32,14 @@ class Prompt(Struct, frozen=True, kw_only=True):
     model: str
     messages: tuple[Message, ...]
     conversation: tuple[conversation.Turn, ...]
-    # The name of each tool on offer, and the names of its parameters.
-    tools: dict[str, tuple[str, ...]]
+    # The name of each tool on offer, and the schema of its arguments. None for a tool of free text.
+    tools: dict[str, Json | None]
     stream: bool
+    choice: Choice = Choice()
+    # What the reply must fit, if it is to be JSON.
+    schema: Json | None = None
+    # The ids of earlier replies' items that stand in the request in their place, by position.
+    references: tuple[tuple[int, str], ...] = ()
     # The id of a response whose conversation this request continues.
     previous: str | None = None
     wants_usage: bool = False
@@ -42,11 +57,15 @@ class Tokens(Struct, frozen=True, kw_only=True):
     output: int
     reasoning: int
 
-    def usage(self, cache_write_tokens: int | None = None) -> Usage:
-        return Usage(self.input, self.output, self.cached, cache_write_tokens, self.reasoning)
+    @property
+    def written(self) -> int:
+        """The part of `cached` that was written to the cache, for an API that tells it from what was read."""
+        return self.cached // 3
 
 
 class ToolUse(Struct, frozen=True, kw_only=True):
+    # Without the API's prefix.
+    id: str
     name: str
     deltas: tuple[str, ...]
     free_text: bool = False
@@ -64,7 +83,7 @@ class ToolUse(Struct, frozen=True, kw_only=True):
 
 
 class Turn(Struct, frozen=True, kw_only=True):
-    """What the model says, delta by delta: reasoning, then either text or a tool call."""
+    """What the model says, delta by delta: reasoning, then text, then tool calls."""
 
     id: str
     created: int
@@ -72,8 +91,13 @@ class Turn(Struct, frozen=True, kw_only=True):
     tokens: Tokens
     reasoning: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
-    tool: ToolUse | None = None
+    tools: tuple[ToolUse, ...] = ()
     send_done: bool = False
+    faithful: bool = False
+
+    def model(self, snapshot: str) -> str:
+        """A real service answers to an alias with the name of a snapshot."""
+        return self.prompt.model + (snapshot if self.faithful else "")
 
 
 class Event(Struct, frozen=True):
@@ -81,9 +105,11 @@ class Event(Struct, frozen=True):
 
     data: Json | msgspec.Raw
     name: str | None = None
+    # Sent as it is, and not as a server-sent event.
+    bare: bool = False
     text: str = ""
     reasoning: str = ""
-    # Names a call and adds to its arguments.
+    # Names a call and adds to its arguments. A call with no id is whole.
     tool: ToolCall | None = None
     usage: Usage | None = None
     finish_reason: str | None = None
@@ -98,6 +124,9 @@ class Dialect(Protocol):
 
     NAME: Api
     LINE_END: bytes
+    # What a faithful reply adds to the model's name, and the header in which it names the request.
+    SNAPSHOT: str
+    REQUEST_ID: str | None
 
     def matches(self, path: str) -> bool:
         """Whether a POST to this path, whatever its prefix, is a call."""
@@ -123,18 +152,20 @@ class Dialect(Protocol):
 def meaning(events: Iterable[Event]) -> Reply:
     """What a client has been told by these events."""
     text, reasoning, usage, finish_reason = [], [], Usage(), None
-    tools: dict[tuple[str | None, str], str] = {}
+    tools: dict[str | int, ToolCall] = {}
     for event in events:
         text.append(event.text)
         reasoning.append(event.reasoning)
         if tool := event.tool:
-            tools[tool.id, tool.name] = tools.get((tool.id, tool.name), "") + tool.arguments
+            key = tool.id or len(tools)
+            so_far = tools[key].arguments if key in tools else ""
+            tools[key] = ToolCall(tool.id, tool.name, so_far + tool.arguments)
         usage = event.usage or usage
         finish_reason = event.finish_reason or finish_reason
     return Reply(
         text="".join(text),
         reasoning="".join(reasoning),
-        tool_calls=tuple(ToolCall(*names, arguments) for names, arguments in tools.items()),
+        tool_calls=tuple(tools.values()),
         usage=usage,
         finish_reason=finish_reason,
     )
@@ -173,11 +204,11 @@ def system(content: object) -> list[Message]:
     return [Message("system", text)] if (text := text_of(content)) else []
 
 
-def offered(tools: Iterable[Json], *schema_keys: str) -> dict[str, tuple[str, ...]]:
-    """Each tool's name, and the parameters in the schema under one of `schema_keys`."""
+def offered(tools: Iterable[Json], *schema_keys: str) -> dict[str, Json | None]:
+    """Each tool's name, and the schema under one of `schema_keys`."""
     return {
-        str(tool.get("name", tool.get("type"))): tuple(
-            name for key in schema_keys for name in member(member(tool, key), "properties")
-        )
+        str(tool.get("name", tool.get("type"))): None
+        if tool.get("type") == "custom" and "input_schema" not in tool
+        else next(filter(None, (member(tool, key) for key in schema_keys)), ANY_OBJECT)
         for tool in tools
     }

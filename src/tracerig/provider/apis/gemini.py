@@ -7,12 +7,14 @@ from urllib.parse import parse_qs, unquote
 import msgspec
 
 from tracerig.model import conversation as said
-from tracerig.model.llm import Api, Message, ToolCall
+from tracerig.model.llm import Api, Message, ToolCall, Usage
 from tracerig.provider.apis import base, parts
-from tracerig.provider.apis.base import Event, Json, Prompt, ToolUse, Turn
+from tracerig.provider.apis.base import Choice, Event, Json, Prompt, ToolUse, Turn
 
 NAME: Api = "gemini"
 LINE_END = b"\r\n"
+SNAPSHOT = "-001"
+REQUEST_ID: str | None = None
 
 _METHOD = re.compile(r"/models/(?P<model>[^/]+):(?:(?P<stream>streamG)|g)enerateContent$")
 _ERRORS = {
@@ -54,7 +56,21 @@ def read(body: Json, target: str) -> Prompt:
         conversation=tuple(turns),
         tools=base.offered((tool for group in groups for tool in group), *schemas),
         stream=bool(method["stream"]) and parse_qs(target.partition("?")[2]).get("alt") == ["sse"],
+        choice=_choice(_table(_table(body, "toolConfig"), "functionCallingConfig")),
+        schema=_schema(_table(body, "generationConfig")),
     )
+
+
+def _choice(config: Json) -> Choice:
+    mode, names = str(config.get("mode", "AUTO")).upper(), _field(config, "allowedFunctionNames")
+    allowed = tuple(map(str, names)) if isinstance(names, list) else ()
+    return Choice("required" if mode == "ANY" else "none" if mode == "NONE" else "auto", allowed)
+
+
+def _schema(config: Json) -> Json | None:
+    if _field(config, "responseMimeType") != "application/json":
+        return None
+    return _table(config, "responseJsonSchema") or _table(config, "responseSchema") or base.ANY_OBJECT
 
 
 def _part(part: Json) -> said.Part | None:
@@ -76,14 +92,18 @@ def events(turn: Turn) -> Iterator[Event]:
         yield Event(_chunk(turn, [{"text": piece, "thought": True}]), reasoning=piece)
     for piece in turn.text:
         yield Event(_chunk(turn, [{"text": piece}]), text=piece)
-    if tool := turn.tool:
+    for tool in turn.tools:
         yield Event(_chunk(turn, [_function_call(tool)]), tool=ToolCall(None, tool.name, tool.arguments))
-    yield Event(_last_chunk(turn, [{"text": ""}]), usage=turn.tokens.usage(), finish_reason="STOP")
+    tokens = turn.tokens
+    usage = Usage(tokens.input, tokens.output, tokens.cached, None, tokens.reasoning)
+    yield Event(_last_chunk(turn, [{"text": ""}]), usage=usage, finish_reason="STOP")
 
 
 def whole(turn: Turn, target: str) -> Json | list[Json]:
     parts: list[Json] = [{"text": "".join(turn.reasoning), "thought": True}] if turn.reasoning else []
-    parts.append(_function_call(turn.tool) if turn.tool else {"text": "".join(turn.text)})
+    if turn.text or not turn.tools:
+        parts.append({"text": "".join(turn.text)})
+    parts += map(_function_call, turn.tools)
     # Without alt=sse, the streaming method answers with an array of chunks.
     return [_last_chunk(turn, parts)] if _method(target)["stream"] else _last_chunk(turn, parts)
 
@@ -94,7 +114,7 @@ def error(status: int, message: str) -> Json:
 
 
 def error_event(turn: Turn, sent: int, status: int, message: str) -> Event:
-    return Event(error(status, message))
+    return Event(error(status, message), bare=turn.faithful)
 
 
 def _method(target: str) -> re.Match[str]:
@@ -108,13 +128,17 @@ def _field(holder: Json, name: str) -> object:
     return holder.get(name, holder.get(re.sub("[A-Z]", r"_\g<0>", name).lower()))
 
 
+def _table(holder: Json, name: str) -> Json:
+    return value if isinstance(value := _field(holder, name), dict) else {}
+
+
 def _function_call(tool: ToolUse) -> Json:
     return {"functionCall": {"name": tool.name, "args": tool.as_object}}
 
 
 def _chunk(turn: Turn, parts: list[Json], **ending: str) -> Json:
     candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | ending
-    return {"candidates": [candidate], "modelVersion": turn.prompt.model, "responseId": turn.id}
+    return {"candidates": [candidate], "modelVersion": turn.model(SNAPSHOT), "responseId": turn.id}
 
 
 def _last_chunk(turn: Turn, parts: list[Json]) -> Json:

@@ -6,10 +6,12 @@ from typing import Any
 from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall
 from tracerig.provider.apis import base, openai_chat, parts
-from tracerig.provider.apis.base import BadRequest, Event, Json, Prompt, Tokens, ToolUse, Turn
+from tracerig.provider.apis.base import BadRequest, Event, Json, Prompt, ToolUse, Turn
 
 NAME: Api = "openai-responses"
 LINE_END = b"\n"
+SNAPSHOT = openai_chat.SNAPSHOT
+REQUEST_ID = openai_chat.REQUEST_ID
 
 error = openai_chat.error
 
@@ -42,16 +44,22 @@ def read(body: Json, target: str) -> Prompt:
             messages.append(Message(str(item.get("role")), base.text_of(item.get("content"))))
     if not isinstance(previous := body.get("previous_response_id"), str | None):
         raise BadRequest("'previous_response_id' must be a string.")
+    turns, references = parts.system(body.get("instructions"), openai_chat.read_part), []
+    for item in items:
+        if item.get("type") == "item_reference":
+            references.append((len(turns), str(item.get("id"))))
+        elif turn := item_turn(item):
+            turns.append(turn)
     return Prompt(
         model=base.model_of(body),
         messages=tuple(messages),
-        conversation=(
-            *parts.system(body.get("instructions"), openai_chat.read_part),
-            *filter(None, map(_turn, items)),
-        ),
+        conversation=tuple(turns),
         # Tools may also travel in an input item.
         tools=base.offered((tool for holder in (body, *items) for tool in _tools(holder)), "parameters"),
         stream=body.get("stream") is True,
+        choice=openai_chat.read_choice(body),
+        schema=openai_chat.read_format(base.member(base.member(body, "text"), "format")),
+        references=tuple(references),
         previous=previous,
     )
 
@@ -69,7 +77,7 @@ def tool_use(item: Json) -> said.ToolUse | None:
     return said.ToolUse(kind.removesuffix("_call"), parts.json_text(arguments), call_id)
 
 
-def _turn(item: Json) -> said.Turn | None:
+def item_turn(item: Json) -> said.Turn | None:
     kind = str(item.get("type", "message"))
     if kind == "message":
         return said.Turn(str(item.get("role")), parts.of(item.get("content"), openai_chat.read_part))
@@ -95,7 +103,7 @@ def events(turn: Turn) -> Iterator[Event]:
 
 
 def whole(turn: Turn, target: str) -> Json:
-    return _response(turn, "completed") | {"output": _output(turn), "usage": _usage(turn.tokens)}
+    return _response(turn, "completed") | {"output": output(turn), "usage": _usage(turn)}
 
 
 def error_event(turn: Turn, sent: int, status: int, message: str) -> Event:
@@ -121,17 +129,21 @@ def _event(kind: str, fields: Json, **adds: Any) -> Event:
 def _events(turn: Turn) -> Iterator[Event]:
     yield _event("created", {"response": _response(turn, "in_progress")})
     yield _event("in_progress", {"response": _response(turn, "in_progress")})
-    for index, item in enumerate(_output(turn)):
+    tools = iter(turn.tools)
+    for index, item in enumerate(output(turn)):
         place = {"output_index": index}
         if item["type"] == "reasoning":
             yield from _reasoning_events(turn, item, place)
-        elif turn.tool:
-            yield from _tool_events(turn.tool, item, place)
-        else:
+        elif item["type"] == "message":
             yield from _text_events(turn, item, place)
+        else:
+            yield from _tool_events(next(tools), item, place)
         yield _event("output_item.done", place | {"item": item})
     yield _event(
-        "completed", {"response": whole(turn, "")}, usage=turn.tokens.usage(0), finish_reason="completed"
+        "completed",
+        {"response": whole(turn, "")},
+        usage=openai_chat.counts(turn, 0),
+        finish_reason="completed",
     )
 
 
@@ -167,21 +179,21 @@ def _tool_events(tool: ToolUse, item: Json, place: Json) -> Iterator[Event]:
     yield _event(f"{kind}.done", place | {"name": tool.name, field: tool.arguments})
 
 
-def _output(turn: Turn) -> list[Json]:
+def output(turn: Turn) -> list[Json]:
     items: list[Json] = []
     if turn.reasoning:
         summary = {"type": "summary_text", "text": "".join(turn.reasoning)}
         items.append({"id": f"rs_{turn.id}", "type": "reasoning", "summary": [summary]})
-    if tool := turn.tool:
-        call = {"status": "completed", "call_id": f"call_{turn.id}", "name": tool.name}
-        if tool.free_text:
-            items.append({"id": f"ctc_{turn.id}", "type": "custom_tool_call", "input": tool.arguments} | call)
-        else:
-            items.append({"id": f"fc_{turn.id}", "type": "function_call", "arguments": tool.arguments} | call)
-    elif turn.text:
+    if turn.text:
         part = {"type": "output_text", "text": "".join(turn.text), "annotations": []}
         message = {"id": f"msg_{turn.id}", "type": "message", "status": "completed", "role": "assistant"}
         items.append(message | {"content": [part]})
+    for tool in turn.tools:
+        call = {"status": "completed", "call_id": f"call_{tool.id}", "name": tool.name}
+        if tool.free_text:
+            items.append({"id": f"ctc_{tool.id}", "type": "custom_tool_call", "input": tool.arguments} | call)
+        else:
+            items.append({"id": f"fc_{tool.id}", "type": "function_call", "arguments": tool.arguments} | call)
     return items
 
 
@@ -192,7 +204,7 @@ def _response(turn: Turn, status: str) -> Json:
         "created_at": turn.created,
         "status": status,
         "error": None,
-        "model": turn.prompt.model,
+        "model": turn.model(SNAPSHOT),
         "previous_response_id": turn.prompt.previous,
         "output": [],
         "parallel_tool_calls": True,
@@ -202,10 +214,11 @@ def _response(turn: Turn, status: str) -> Json:
     }
 
 
-def _usage(tokens: Tokens) -> Json:
+def _usage(turn: Turn) -> Json:
+    tokens = turn.tokens
     return {
         "input_tokens": tokens.input,
-        "input_tokens_details": {"cached_tokens": tokens.cached, "cache_write_tokens": 0},
+        "input_tokens_details": openai_chat.cache_details(openai_chat.counts(turn, 0)),
         "output_tokens": tokens.output,
         "output_tokens_details": {"reasoning_tokens": tokens.reasoning},
         "total_tokens": tokens.input + tokens.output,

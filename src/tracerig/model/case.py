@@ -30,6 +30,8 @@ class Run(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One launch of one workload."""
 
     name: str = "main"
+    # What the workload is made of, for a tracer that sees only some: its runtime, SDK and API.
+    tags: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     env: dict[str, str] = {}
     # Destination to the name of a template in the case's folder; once loaded, to the template's text.
@@ -58,8 +60,14 @@ class Run(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return named | ({self.probe} if self.probe else set())
 
 
-class _File(Run, frozen=True, kw_only=True):
-    """case.toml, in which a run's keys may stand at the top as defaults."""
+class _Runs(Run, frozen=True, kw_only=True):
+    """A file of runs, in which a run's keys may stand at the top as defaults."""
+
+    run: tuple[Run, ...] = ()
+
+
+class _File(_Runs, frozen=True, kw_only=True):
+    """case.toml."""
 
     description: Annotated[str, Meta(min_length=1)]
     levels: Annotated[tuple[Level, ...], Meta(min_length=1)] = DEFAULT_LEVELS
@@ -67,7 +75,8 @@ class _File(Run, frozen=True, kw_only=True):
     proxy_mode: Literal["local-stream", "forward"] = "local-stream"
     upstream_base_url: str | None = None
     upstream_api_key_env: str | None = None
-    run: tuple[Run, ...] = ()
+    # A file of runs that several cases share. This file's keys are laid over them.
+    include: str | None = None
 
 
 class _DrivenFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -114,8 +123,8 @@ def load_case(path: Path) -> Case:
     top = settings.convert(table, _File, file)
     if not {"bytes", "llm"} & set(top.levels):
         raise InputError(f"{file}: with these levels the case could never pass.", "Add 'bytes' or 'llm'.")
-    defaults = {key: value for key, value in table.items() if key in Run.__struct_fields__}
-    runs = tuple(_load_run(_merge(defaults, own), file) for own in table.get("run") or [{}])
+    shared = _included(file, top.include) if top.include else []
+    runs = tuple(_load_run(each, file) for each in _run_tables(table, shared))
     for each in (names := [run.name for run in runs]):
         if names.count(each) > 1:
             raise InputError(f"{file}: two runs are named '{each}'.", "Give each [[run]] its own name.")
@@ -131,6 +140,23 @@ def load_case(path: Path) -> Case:
         upstream_api_key_env=top.upstream_api_key_env,
         runs=runs,
     )
+
+
+def _included(file: Path, name: str) -> list[dict[str, Any]]:
+    path = file.parent / name.replace("${workloads}", str(shipped() / "workloads"))
+    table = settings.read_toml(path)
+    settings.convert(table, _Runs, path)
+    return _run_tables(table, [])
+
+
+def _run_tables(table: Mapping[str, Any], shared: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A file's runs with its defaults. One that has the name of a shared run changes that run."""
+    defaults = {key: value for key, value in table.items() if key in Run.__struct_fields__}
+    own, merged = list(table.get("run") or ([] if shared else [{}])), []
+    for base in shared:
+        change = next((each for each in own if each.get("name") == base.get("name")), None)
+        merged.append(_merge(_merge(base, defaults), {} if change is None else own.pop(own.index(change))))
+    return merged + [_merge(defaults, each) for each in own]
 
 
 def _merge(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

@@ -85,6 +85,9 @@ class _Runner:
         options = self._options
         folder = options.out.absolute() / self._tracer.name / case.name
         seed = new_seed() if options.seed_per_case else options.seed
+        runs = tuple(run for run in case.runs if self._tracer.applies_to(case.name, run.tags))
+        offered = self._tracer.levels(case.name) if runs or not case.runs else ()
+        case = msgspec.structs.replace(case, runs=runs or case.runs)
         entry = SavedCase(
             version=1,
             case=case.name,
@@ -93,7 +96,7 @@ class _Runner:
             seed=seed,
             started=now(),
             asked=case.levels,
-            offered=self._tracer.levels(case.name),
+            offered=offered,
             known_failure=self._tracer.known_failure(case.name),
             repeat=self._repeat(case, seed),
         )

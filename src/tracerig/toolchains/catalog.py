@@ -17,6 +17,7 @@ from tracerig.toolchains.cc import CcRecipe
 from tracerig.toolchains.go import GoRecipe
 from tracerig.toolchains.job import Progress
 from tracerig.toolchains.npm import NpmRecipe
+from tracerig.toolchains.npm_project import NpmProjectRecipe
 from tracerig.toolchains.program import ProgramRecipe, ToolRecipe
 from tracerig.toolchains.recipe import Artifact, Recipe
 from tracerig.toolchains.virtualenv import VirtualenvRecipe
@@ -24,7 +25,16 @@ from tracerig.toolchains.virtualenv import VirtualenvRecipe
 _FILE = "build.toml"
 _KINDS: dict[str, type[Recipe]] = {
     str(kind.__struct_config__.tag): kind
-    for kind in (CargoRecipe, CcRecipe, GoRecipe, NpmRecipe, ProgramRecipe, ToolRecipe, VirtualenvRecipe)
+    for kind in (
+        CargoRecipe,
+        CcRecipe,
+        GoRecipe,
+        NpmRecipe,
+        NpmProjectRecipe,
+        ProgramRecipe,
+        ToolRecipe,
+        VirtualenvRecipe,
+    )
 }
 
 

@@ -14,7 +14,7 @@ from tracerig.toolchains.recipe import Artifact, Recipe
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+([-+][\w.+-]+)?")
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
-_QUIET = ("--no-audit", "--no-fund", "--no-update-notifier")
+QUIET = ("--no-audit", "--no-fund", "--no-update-notifier")
 
 
 class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
@@ -49,9 +49,9 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
         if cache.dry:
             raise Pending(f"the latest {self.package}", provisions=True)
         node = tools.find("node", cache, self.node)
-        view = ["view", *_QUIET, f"{self.package}@latest", "version"]
+        view = ["view", *QUIET, f"{self.package}@latest", "version"]
         try:
-            return ask([node.path.with_name("npm"), *view], env=_npm_environment(node, cache))
+            return ask([node.path.with_name("npm"), *view], env=npm_environment(node, cache))
         except NoAnswer as error:
             raise BuildError(
                 f"npm cannot tell the latest version of {self.package}: {error}.",
@@ -65,13 +65,13 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
 
         def install(job: Job) -> None:
             (job.folder / "package.json").write_text('{"private": true}\n')
-            job.run([npm, "install", *_QUIET, "--ignore-scripts", spec], env=_npm_environment(node, cache))
+            job.run([npm, "install", *QUIET, "--ignore-scripts", spec], env=npm_environment(node, cache))
             # The install script may start the agent, so it gets what that gets: no network, no real HOME.
             # Those of dependencies are left out. They compile optional addons, and download to do it.
             home = job.folder / "home"
             with Network() as network:
                 env = clean_environment(home, node.bin_dirs)
-                job.run([npm, "rebuild", *_QUIET, self.package], env=env, network=network)
+                job.run([npm, "rebuild", *QUIET, self.package], env=env, network=network)
             shutil.rmtree(home)
             if not (job.folder / launcher).exists():
                 raise job.failure(f"{spec} has no {launcher}.")
@@ -82,7 +82,7 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
         return self.artifact(folder / launcher, version, node.bin_dirs)
 
 
-def _npm_environment(node: tools.Tool, cache: Cache) -> dict[str, str]:
+def npm_environment(node: tools.Tool, cache: Cache) -> dict[str, str]:
     env = node.environment() | {"npm_config_cache": str(cache.root / "npm")}
     # Node.js reads neither SSL_CERT_FILE nor the machine's own authorities.
     for bundle in filter(os.path.isfile, [env.get("SSL_CERT_FILE", ""), *_SYSTEM_BUNDLES]):

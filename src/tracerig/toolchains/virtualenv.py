@@ -16,6 +16,8 @@ from tracerig.toolchains.recipe import Artifact, Recipe
 class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
     # The first one gives the artifact its version.
     requirements: tuple[str, ...]
+    # Give it the name and the version of each instead.
+    all_versions: bool = False
     constraints: str = ""
     # What a case runs, in the environment's bin/.
     program: str = "python"
@@ -62,11 +64,17 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
         return cache.entry(self.name, inputs, install, title=f"the {self.name} virtualenv", provisions=True)
 
     def _version(self, prefix: Path) -> str:
-        name = re.split(r"[^\w.-]", self.requirements[0])[0] if self.requirements else ""
-        stem = re.sub(r"[-_.]+", "_", name).lower()
-        for record in prefix.glob(f"lib/python3*/site-packages/{stem}-*.dist-info"):
-            return record.stem.partition("-")[2]
-        return ""
+        names = [re.split(r"[^\w.-]", requirement)[0] for requirement in self.requirements]
+        if self.all_versions:
+            return ", ".join(f"{name} {_version_of(name, prefix)}".strip() for name in names)
+        return _version_of(names[0], prefix) if names else ""
+
+
+def _version_of(name: str, prefix: Path) -> str:
+    stem = re.sub(r"[-_.]+", "_", name).lower()
+    for record in prefix.glob(f"lib/python3*/site-packages/{stem}-*.dist-info"):
+        return record.stem.partition("-")[2]
+    return ""
 
 
 def _uv_environment(cache: Cache) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -38,6 +38,9 @@ class DescribedTracer:
 
     def levels(self, case: str) -> tuple[Level, ...]:
         return self._spec.levels_for(case)
+
+    def applies_to(self, case: str, tags: Sequence[str]) -> bool:
+        return self._spec.applies_to(case, tags)
 
     def known_failure(self, case: str) -> KnownFailure | None:
         return self._spec.known_failures.get(case)

@@ -79,6 +79,9 @@ class Tracer(Protocol):
     def levels(self, case: str) -> tuple[Level, ...]:
         """The levels that it offers for a case. With none, the case is not run."""
 
+    def applies_to(self, case: str, tags: Sequence[str]) -> bool:
+        """Whether it can see into a run with these tags. Any other run is left out."""
+
     def known_failure(self, case: str) -> KnownFailure | None: ...
 
     def prepare(self, progress: Callable[[str], None]) -> str:

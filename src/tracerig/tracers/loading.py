@@ -131,6 +131,10 @@ def _check_cases(spec: Spec, folder: Path, cases: Iterable[Case]) -> None:
                 f"[{table}.{name}] names no case.",
                 f"{suggest(name, files)} For a case of your own, put its parent folder in `case_dirs`.",
             )
+    if spec.needs:
+        tags = {tag for file in files.values() for run in load_case(file).runs for tag in run.tags}
+        for tag in sorted(set().union(*spec.needed_tags) - tags):
+            raise InputError(f"`needs` has '{tag}', which is the tag of no run.", suggest(tag, tags))
     for name, own in spec.cases.items():
         runs = [run.name for run in load_case(files[name]).runs] if own.runs else []
         for run in sorted(set(own.runs) - set(runs)):

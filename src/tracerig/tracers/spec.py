@@ -1,5 +1,6 @@
 """The keys of a tracer's TOML file. docs/tracers.md says what each means."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -79,6 +80,8 @@ class Spec(Settings, frozen=True, kw_only=True):
     name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
     description: str = ""
     levels: tuple[Level, ...]
+    # The tags that a run must have. Of an inner list, any one will do.
+    needs: tuple[str | Annotated[tuple[str, ...], Meta(min_length=1)], ...] = ()
     # Whether the tracer, and not the workload, holds the connection to the provider.
     relays: bool = False
     # The file names of programs that the tracer runs from inside the workload, and need not report.
@@ -106,6 +109,15 @@ class Spec(Settings, frozen=True, kw_only=True):
     def levels_for(self, case: str) -> tuple[Level, ...]:
         own = self.cases.get(case, CaseSettings()).levels
         return self.levels if own is None else own
+
+    @property
+    def needed_tags(self) -> list[set[str]]:
+        return [{need} if isinstance(need, str) else set(need) for need in self.needs]
+
+    def applies_to(self, case: str, tags: Collection[str]) -> bool:
+        """A case whose own table gives `levels` is an exception to `needs`."""
+        excepted = self.cases.get(case, CaseSettings()).levels is not None
+        return excepted or all(any_of.intersection(tags) for any_of in self.needed_tags)
 
     def settings_for(self, case: str, run: str) -> Settings:
         own = self.cases.get(case, CaseSettings())

@@ -80,7 +80,9 @@ def places(tree):
         yield from (Place(action["kind"], *leaf) for leaf in leaves(action, "actions", ("actions", at)))
     for g, group in enumerate((tree["otlp"] or {}).get("resourceSpans", ())):
         path = ("otlp", "resourceSpans", g)
-        yield from (Place("resource", *leaf) for leaf in of_otlp(group["resource"], "resource", (*path, "resource")))
+        yield from (
+            Place("resource", *leaf) for leaf in of_otlp(group["resource"], "resource", (*path, "resource"))
+        )
         for s, scope in enumerate(group["scopeSpans"]):
             here = (*path, "scopeSpans", s)
             yield from (Place("scope", *leaf) for leaf in of_otlp(scope["scope"], "scope", (*here, "scope")))
@@ -100,7 +102,9 @@ def of_otlp(message, name, path):
             if "json" in each["value"]:
                 yield from leaves(each["value"]["json"], each["key"], (*inner, "json"))
             else:
-                field = each["key"] if name == "span" or each["key"] == "process.pid" else f"{name}.attributes"
+                field = (
+                    each["key"] if name == "span" or each["key"] == "process.pid" else f"{name}.attributes"
+                )
                 yield from ((field, leaf) for _, leaf in leaves(each["value"], "", inner))
 
 

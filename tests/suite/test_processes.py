@@ -1,13 +1,15 @@
 """`process` on a real run of an awkward tree under the built-in tracer, and on changes to what it saved."""
 
 import json
+import re
+import shutil
 import sys
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tests.checks.helpers import changing, claiming, fails, passes, without
+from tests.checks.helpers import changing, claiming, fails, passes, run, without
 from tests.forbid import forbidding
 from tests.suite.helpers import CLIENT, results, tracerig
 from tracerig.checks import SABOTAGE, Subject, judge, sabotage
@@ -16,9 +18,12 @@ from tracerig.checks.processes.family import Family
 from tracerig.checks.processes.fields import exit_code_of
 from tracerig.checks.processes.programs import tie
 from tracerig.checks.trial import Trial
-from tracerig.model.evidence import Evidence, Program
+from tracerig.model.census import Launch
+from tracerig.model.evidence import Action, Evidence, Program
 from tracerig.model.ledger import read_ledger
-from tracerig.suite.census import load_census
+from tracerig.process import Tree
+from tracerig.process.witness import Witness
+from tracerig.suite.census import load_census, save_census
 from tracerig.suite.draw import draw
 
 SECOND = 10**9
@@ -37,13 +42,18 @@ exit 0
 """
 
 
-def check(folder, *more, **options):
+def write_programs(folder):
     case = folder / "tree"
     case.mkdir()
     (case / "client.py").write_text(CLIENT)
     (case / "script.sh").write_text("#!/bin/sh -e\nsleep 0.05\n")
     (case / "script.sh").chmod(0o755)
     (case / "link").symlink_to("/bin/sleep")
+    return case
+
+
+def check(folder, *more, **options):
+    case = write_programs(folder)
     command = ["/bin/sh", "-c", TREE, "${case_dir}", "${python}", "-I", "client.py"]
     (case / "case.toml").write_text(
         f'description = "A tree"\ntls = false\nbystander = "plain"\nenv = {{ KEY = "${{api_key}}" }}\n'
@@ -210,3 +220,45 @@ def test_a_relaying_tracer_with_helpers_inside_and_outside_its_trace(tmp_path, s
     assert process["verdict"] == "pass"
     assert "who made 1 call" in process["detail"]
     assert "lost processes" not in process["detail"]
+
+
+def read_strace(log):
+    """Each call of execve, as it was made and whether or not it worked, with its process's exit status."""
+    for pid, seconds, call in re.findall(r"^(\d+) +([\d.]+) (execve\(.*)", log, re.M):
+        texts = (bytes.fromhex(each.replace("\\x", "")) for each in re.findall(r'"(.*?)"', call))
+        path, *argv = (each.decode(errors="replace") for each in texts)
+        failed = " = -1 " in call
+        end = re.search(rf"^{pid} +([\d.]+) \+\+\+ (?:exited with (\d+)|killed by SIGKILL)", log, re.M)
+        yield Action(
+            id=f"{pid}-{seconds}",
+            kind="process.exec",
+            pid=int(pid),
+            status="error" if failed else "success",
+            program=Program(
+                executable=path, argv=tuple(argv), exit_code=None if failed else int(end[2] or -9)
+            ),
+            start_ns=int(seconds.replace(".", "")) * 1000,
+            end_ns=None if failed else int(end[1].replace(".", "")) * 1000,
+        )
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="install strace")
+def test_what_strace_sees_is_right(tmp_path, subject):
+    """It shares nothing with the census or the built-in tracer, and names scripts and links another way."""
+    command = ("/bin/sh", "-c", TREE, str(write_programs(tmp_path)), "true")
+    # With a filter on the status, it never splits a call's line in two.
+    options = ["-f", "-ttt", "-xx", "-s9999", "-etrace=execve", "-estatus=successful,failed"]
+    with (
+        Tree(["strace", *options, "-o", tmp_path / "log", *command], hold=True) as tree,
+        Witness() as witness,
+    ):
+        witness.watch(Launch(pid=tree.pid, command=command, wrapped=True))
+        tree.release()
+        assert tree.wait(60) == 0
+        evidence = Evidence(version=1, actions=tuple(read_strace((tmp_path / "log").read_text())))
+        save_census(tmp_path, witness, evidence, subject.expect, draw(1, "tree", "main"))
+    trial = Trial(replace(run(relayed=True), evidence=evidence, census=load_census(tmp_path)))
+    family, findings = Family(trial), Findings()
+    assert len(tie(trial, family, findings)) == len(family.needed) >= 14
+    assert [each.detail for each in findings.wrong] == []
+    assert any(each.status == "error" for each in evidence.actions)

@@ -18,14 +18,14 @@ from tracerig.model.census import Arguments
 from tracerig.model.evidence import Action
 
 _LONGEST_QUOTE = 120
-# An action that fits nothing is held against this many lost programs, so that a wholly wrong trace is quick.
+# One that fits nothing, or has no pid, is held against this many lost programs, which bounds the work.
 _MOST_TRIED = 50
 
 
 def tie(trial: Trial, family: Family, findings: Findings) -> list[tuple[Action, Ran]]:
     execs = [each for each in trial.actions.of("process.exec") if each.pid not in family.helpers]
     programs = family.programs
-    on_pid: dict[int | None, list[int]] = defaultdict(list, {None: list(range(len(programs)))})
+    on_pid: dict[int | None, list[int]] = defaultdict(list)
     for index, each in enumerate(programs):
         on_pid[each.process.pid].append(index)
     by_turn = _by_turn(execs, on_pid, family)
@@ -44,8 +44,11 @@ def tie(trial: Trial, family: Family, findings: Findings) -> list[tuple[Action, 
     pairing = pair(range(len(execs)), fitting, family.needed)
     tied, lost = dict(pairing.truth_of), dict.fromkeys(pairing.missing)
     taken = set(tied.values())
+    spare = sorted(set(range(len(programs))) - taken - lost.keys())
     for claim in pairing.extra:
         action, own = execs[claim], on_pid[execs[claim].pid]
+        if action.pid is None:
+            own = [*islice(lost, _MOST_TRIED), *islice(spare, _MOST_TRIED)]
         free, same = [each for each in own if each not in taken], alike(claim, own)
         if not same and _may_be_no_exec(action, family):
             continue

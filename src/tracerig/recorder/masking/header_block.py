@@ -21,6 +21,7 @@ _STATIC_NAMES = [name for name, _ in HeaderTable.STATIC_TABLE]
 _HUFFMAN = HuffmanEncoder(REQUEST_CODES, REQUEST_CODES_LENGTH)
 # Symbols whose codes are 5, 8, 15, 19, 26 and 28 bits long. No step is as long as a byte.
 _FILLERS = b"0*<\\\xc0\xf9"
+_LONGEST_ENCODING = 64
 
 _INDEXED, _INCREMENTAL, _SIZE_UPDATE, _HUFFMAN_CODED = 0x80, 0x40, 0x20, 0x80
 
@@ -32,11 +33,14 @@ class HeaderBlocks:
         self._secrets = secrets
         # Newest first. An index counts back from the newest entry, so eviction need not be followed,
         # and a table that was picked up midway is right as far as it goes.
-        self._names: deque[bytes | None] = deque(maxlen=4096)
+        # Each entry is a name, and its value if that is a content encoding.
+        self._table: deque[tuple[bytes | None, bytes]] = deque(maxlen=4096)
+        # That of the last block.
+        self.content_encoding = b""
 
     def mask(self, block: bytearray) -> bool:
         """False if the block is cut or malformed. What could not be read is then overwritten."""
-        at = 0
+        at, self.content_encoding = 0, b""
         while at < len(block):
             try:
                 at = self._mask_field(block, at)
@@ -48,28 +52,36 @@ class HeaderBlocks:
     def _mask_field(self, block: bytearray, at: int) -> int:
         first = block[at]
         if first & _INDEXED:
-            return _integer(block, at, 7)[1]
+            index, at = _integer(block, at, 7)
+            self._add_encoding(self._entry(index)[1])
+            return at
         if first & (_INCREMENTAL | _SIZE_UPDATE) == _SIZE_UPDATE:
             return _integer(block, at, 5)[1]
         index, at = _integer(block, at, 6 if first & _INCREMENTAL else 4)
         name: bytes | None
         if index:
-            name = self._name(index)
+            name = self._entry(index)[0]
         else:
             name, _, at = _string(block, at)
-        if first & _INCREMENTAL:
-            self._names.appendleft(name)
         value, start, end = _string(block, at)
+        encoding = b"," + value[:_LONGEST_ENCODING] if name == b"content-encoding" else b""
+        self._add_encoding(encoding)
+        if first & _INCREMENTAL:
+            self._table.appendleft((name, encoding))
         if spans := self._secrets.in_header(name, value):
             coded = block[at] & _HUFFMAN_CODED
             block[start:end] = _blank_coded(value, spans, end - start) if coded else blank(value, spans)
         return end
 
-    def _name(self, index: int) -> bytes | None:
+    def _add_encoding(self, encoding: bytes) -> None:
+        if encoding:
+            self.content_encoding = (self.content_encoding + encoding)[:_LONGEST_ENCODING]
+
+    def _entry(self, index: int) -> tuple[bytes | None, bytes]:
         if index <= len(_STATIC_NAMES):
-            return _STATIC_NAMES[index - 1]
+            return _STATIC_NAMES[index - 1], b""
         age = index - len(_STATIC_NAMES) - 1
-        return self._names[age] if age < len(self._names) else None
+        return self._table[age] if age < len(self._table) else (None, b"")
 
 
 def _blank_coded(value: bytes, spans: Sequence[Span], size: int) -> bytes:

@@ -1,9 +1,10 @@
-"""Masks the head of one HTTP/1 message, and counts its way through the body without touching it."""
+"""Masks the head of one HTTP/1 message, and counts its way through the body."""
 
 import re
 from collections import deque
 from collections.abc import Callable
 
+from tracerig.recorder.masking.compressed import CompressedBody
 from tracerig.recorder.masking.known import FILL
 from tracerig.recorder.masking.masker import Masker
 from tracerig.recorder.masking.rules import Secrets, blank, is_secret_header
@@ -47,13 +48,16 @@ class Http1Message(Masker):
         self._status: int | None = None
         self._name = b""
         self._framing: dict[bytes, bytes] = {}
+        self._encoding = b""
+        self._compressed: CompressedBody | None = None
 
     def feed(self, data: bytes) -> tuple[bytes, bytes | None]:
         safe = []
         at = 0
         while at < len(data):
             if self._body_left:
-                safe.append(body := data[at : at + self._body_left])
+                body = data[at : at + self._body_left]
+                safe.append(self._compressed.mask(body) if self._compressed else body)
                 self._body_left -= len(body)
                 at += len(body)
             elif self._state is None:
@@ -79,6 +83,8 @@ class Http1Message(Masker):
         if count > self._body_left:
             return False
         self._body_left -= count
+        if self._compressed:
+            self._compressed.lose()
         return True
 
     def flush(self) -> bytes:
@@ -111,6 +117,8 @@ class Http1Message(Masker):
         if self._name in (b"content-length", b"transfer-encoding", b"upgrade"):
             self._framing[self._name] = line.partition(b":")[2].strip().lower()
             self._conversation.preface_expected |= self._framing.get(b"upgrade") == b"h2c"
+        elif self._name == b"content-encoding":
+            self._encoding += b"," + line.partition(b":")[2]
         return masked
 
     def _masked_field(self, line: bytes) -> bytes:
@@ -129,6 +137,8 @@ class Http1Message(Masker):
         self._state = None
         if self._status is not None and not self._response_has_body(self._status):
             return
+        if self._encoding:
+            self._compressed = CompressedBody.of(self._encoding, self._secrets.known)
         length = self._framing.get(b"content-length")
         if self._framing.get(b"transfer-encoding", b"").endswith(b"chunked"):
             self._state = self._chunk_size
@@ -152,7 +162,7 @@ class Http1Message(Masker):
     def _size_of_plain_chunks(self, data: bytes, start: int) -> int:
         """How far the chunks that begin here reach. A stream of events is thousands of them."""
         at = start
-        if self._state == self._chunk_size and not self._line:
+        if self._state == self._chunk_size and not self._line and not self._compressed:
             while at < len(data) and (size := _NEXT_CHUNK.match(data, at)):
                 at = size.end() + int(size[1], 16)
         return at - start

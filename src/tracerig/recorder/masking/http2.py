@@ -1,5 +1,6 @@
 """Follows HTTP/2 frames, and holds a header block back until all of it can be masked."""
 
+from tracerig.recorder.masking.compressed import CompressedBody
 from tracerig.recorder.masking.known import FILL
 from tracerig.recorder.masking.masker import Masker
 from tracerig.recorder.masking.rules import Secrets, Span
@@ -8,9 +9,11 @@ PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 FRAME_HEAD = 9
 
 _DATA, _HEADERS, _SETTINGS, _PUSH_PROMISE, _WINDOW_UPDATE, _CONTINUATION = 0, 1, 4, 5, 8, 9
-_END_HEADERS, _PADDED, _PRIORITY = 0x04, 0x08, 0x20
+_END_STREAM, _END_HEADERS, _PADDED, _PRIORITY = 0x01, 0x04, 0x08, 0x20
 _USUAL_FRAME = 1 << 14
 _LARGEST_BLOCK = 1 << 20
+# A stream that the other side resets never ends in this direction.
+_MOST_COMPRESSED = 256
 # The frames that a stream may be picked up at, with the flags that each can carry.
 _LANDMARKS = {_DATA: 0x09, _HEADERS: 0x2D, _SETTINGS: 0x01, _WINDOW_UPDATE: 0}
 
@@ -47,6 +50,11 @@ class Http2Frames(Masker):
         self._frame = 0
         self._wanted = FRAME_HEAD
         self._fragments: list[Span] = []
+        self._known = secrets.known
+        self._compressed: dict[bytes, CompressedBody] = {}
+        # Of the frame that is passing: its body, if that is compressed, and its padding, None until read.
+        self._body: CompressedBody | None = None
+        self._padding: int | None = 0
 
     @property
     def between_frames(self) -> bool:
@@ -57,7 +65,8 @@ class Http2Frames(Masker):
         at = 0
         while at < len(data) and not self.broken:
             if self._passing:
-                safe.append(piece := data[at : at + self._passing])
+                piece = data[at : at + self._passing]
+                safe.append(self._mask_data(self._body, piece) if self._body else piece)
                 self._passing -= len(piece)
             else:
                 self._held += (piece := data[at : at + self._wanted - len(self._held)])
@@ -70,6 +79,8 @@ class Http2Frames(Masker):
         if count > self._passing:
             return False
         self._passing -= count
+        if self._body:
+            self._body.lose()
         return True
 
     def flush(self) -> bytes:
@@ -92,7 +103,11 @@ class Http2Frames(Masker):
             self._held[self._frame :] = FILL * FRAME_HEAD
             return self._release()
         if not carries_headers:
-            self._passing = length
+            self._passing, self._padding = length, None if flags & _PADDED else 0
+            stream = bytes(head[5:])
+            self._body = self._compressed.get(stream) if kind == _DATA else None
+            if self._body and flags & _END_STREAM:
+                del self._compressed[stream]
             return self._release()
         if len(self._held) < end:
             self._wanted = end
@@ -102,6 +117,13 @@ class Http2Frames(Masker):
             return self._release()
         self._frame, self._wanted = end, end + FRAME_HEAD
         return b""
+
+    def _mask_data(self, body: CompressedBody, piece: bytes) -> bytes:
+        start = 0
+        if self._padding is None:
+            start, self._padding = 1, piece[0]
+        end = max(self._passing - self._padding, start)
+        return piece[:start] + body.mask(piece[start:end]) + piece[end:]
 
     def _add_fragment(self) -> None:
         kind, flags = self._held[self._frame + 3 : self._frame + 5]
@@ -118,6 +140,10 @@ class Http2Frames(Masker):
         if self._fragments:
             block = bytearray().join(self._held[start:end] for start, end in self._fragments)
             self.broken |= not self._blocks.mask(block)
+            if body := CompressedBody.of(self._blocks.content_encoding, self._known):
+                self._compressed[bytes(self._held[5:FRAME_HEAD])] = body
+                if len(self._compressed) > _MOST_COMPRESSED:
+                    del self._compressed[next(iter(self._compressed))]
             at = 0
             for start, end in self._fragments:
                 self._held[start:end] = block[at : at + end - start]

@@ -25,6 +25,7 @@ _LOAD_FAILURE = re.compile(
     re.M | re.X | re.I,
 )
 MEND = "Mend the tracer's installation, or `wrap` and `env` in its file, and run the case again."
+_FRAME = re.compile(rb' {4}|\tat | +File "')
 _LONGEST_LINE = 2000
 _QUOTED_LINES = 24
 
@@ -95,7 +96,9 @@ def _load_failure(folder: Path, drawn: Draw) -> str | None:
     lines = without_keys(_stderr(folder).decode(errors="replace"), drawn).encode().splitlines()
     for number, line in enumerate(lines):
         if _LOAD_FAILURE.match(line[:_LONGEST_LINE]):
-            said = [each[:_LONGEST_LINE].decode(errors="replace") for each in lines[number:][:_QUOTED_LINES]]
+            # A traceback's cause comes after its frames, of which there may be many.
+            causes = [each for each in lines[number:] if not _FRAME.match(each)]
+            said = [each[:_LONGEST_LINE].decode(errors="replace") for each in causes[:_QUOTED_LINES]]
             return "\n".join(
                 ["the tracer never loaded, so it delivered nothing. Its stderr says:", *said, MEND]
             )

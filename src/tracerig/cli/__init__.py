@@ -17,10 +17,12 @@ from tracerig import __version__
 from tracerig.errors import InputError, TracerigError, suggest
 
 COMMANDS = {
-    "list": "list the cases",
+    "list": "list the cases, or the tracers",
     "doctor": "say what this machine can run, and how to mend the rest",
     "check": "run cases under a tracer and judge its evidence",
     "report": "merge the results of several jobs or tracers",
+    "init": "write a starter file for a tracer of your own",
+    "accept": "write a check's failures down as known",
     "provider": "run the local LLM provider alone",
     "probes": "print the TLS probe points of a binary",
     "trace": "run a command under the built-in tracer",

@@ -16,6 +16,7 @@ from tracerig.report.terminal import console, render
 from tracerig.report.text import tally
 from tracerig.suite import Options, check, find_cases, recheck
 from tracerig.suite.options import new_seed
+from tracerig.suite.runner import applying
 from tracerig.tracers import DEFAULT_TRACER, tracer_names
 
 
@@ -34,13 +35,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "cases",
         nargs="*",
         metavar="CASE",
-        help="a name from `tracerig list`, or a path (default: the default cases)",
+        help="a name from `tracerig list`, or a path (default: the default cases that apply)",
     )
     add(
         "--tracer",
         default=DEFAULT_TRACER,
         metavar="NAME|FILE",
-        help=f"{', '.join(tracer_names())}, or a tracer's file",
+        help=f"{', '.join(tracer_names())}, or a tracer's file; add @VERSION, @latest or @PATH to it",
+    )
+    add("--known-failures", type=Path, metavar="FILE", help="a file that `tracerig accept` wrote")
+    add(
+        "--run",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="perform only this run of each case; repeatable",
     )
     add("--bin-dir", type=Path, metavar="DIR", help="where the tracer's compiled binaries are")
     add(
@@ -78,12 +87,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.recheck and (args.live or args.seed is not None or args.tracer != DEFAULT_TRACER):
+    if args.recheck and (
+        args.live or args.seed is not None or args.tracer != DEFAULT_TRACER or args.run or args.known_failures
+    ):
         raise InputError(
-            "a saved run has its own tracer, seed and provider.", "Drop --tracer, --seed and --live."
+            "a saved run has its own tracer, seed and provider.",
+            "Drop --tracer, --seed and --live, and any --run or --known-failures.",
         )
     out, log = console(), console(stderr=True)
     cases = [] if args.recheck else find_cases(args.cases)
+    if not (args.cases or args.recheck):
+        cases = applying(cases, args.tracer, args.bin_dir)
     for_live_runs = args.model or args.upstream_base_url or args.upstream_api_key_env
     if for_live_runs and not (args.live or any(case.live for case in cases)):
         raise InputError("--model and the --upstream flags are for live runs.", "Add --live, or drop them.")
@@ -98,6 +112,8 @@ def run(args: argparse.Namespace) -> int:
         seed_per_case=args.seed is None and len(cases) > 1,
         time_scale=args.time_scale,
         levels=tuple(args.level),
+        runs=tuple(args.run),
+        known_failures=args.known_failures,
         sabotage=args.sabotage,
         live=args.live,
         upstream_base_url=args.upstream_base_url,

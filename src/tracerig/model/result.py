@@ -66,11 +66,25 @@ def overall(checks: Iterable[Check]) -> tuple[Verdict, str]:
     return worst.verdict, "" if worst.verdict == "pass" else f"{worst.name}: {worst.detail}"
 
 
-class KnownFailure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class KnownFailure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """A tracer's own admission. Exactly these levels must fail, or the run does."""
 
     levels: Annotated[tuple[Level, ...], Meta(min_length=1)]
     reason: Annotated[str, Meta(min_length=1)]
+    # If it is given, exactly these must be found as well, each as `run: level: field`.
+    findings: tuple[str, ...] | None = None
+
+
+class About(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a reader of a scoreboard needs to know of a tracer."""
+
+    group: Literal["library", "proxy", "system", "cli"] | None = None
+    description: str = ""
+    homepage: str = ""
+    # Which of its evidence is the work of code that tracerig's authors wrote for it.
+    glue: str = ""
+    # How it was set up, line by line, with the placeholders of its file.
+    settings: tuple[str, ...] = ()
 
 
 class RunResult(Struct, frozen=True, kw_only=True):
@@ -112,6 +126,9 @@ class Result(Struct, frozen=True, kw_only=True):
     partial: bool = False
     # The command that repeats this result.
     repeat: str = ""
+    about: About | None = None
+    # Where the case's files are, from the folder of results.json. Each run has its own folder in there.
+    folder: str = ""
 
 
 class Results(Struct, frozen=True, kw_only=True):

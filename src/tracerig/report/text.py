@@ -39,14 +39,12 @@ def explain(result: Result, most: int | None = _MOST_LISTED) -> list[str]:
 
 
 def unreported(result: Result) -> list[str]:
-    """A line for each level that had fields left out, or nothing to judge."""
-    lines = []
-    for check in result.checks if result.verdict in ("pass", "fail") else ():
-        if check.verdict == "not judged":
-            lines.append(f"{check.name} was not judged: {check.detail}")
-        if check.not_reported:
-            lines.append(f"not reported ({check.name}): {', '.join(check.not_reported)}")
-    return [printable(line) for line in lines]
+    """A line for each level that found fields left out."""
+    return [
+        printable(f"not reported ({check.name}): {', '.join(check.not_reported)}")
+        for check in result.checks
+        if check.not_reported
+    ]
 
 
 def _failures(result: Result, most: int | None) -> list[str]:

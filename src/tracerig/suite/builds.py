@@ -19,8 +19,10 @@ def recipes_of(case: Case) -> list[Recipe]:
     return [known[name] for name in sorted(set(named))]
 
 
-def build_case(case: Case, progress: Callable[[str], None]) -> dict[str, Artifact]:
-    artifacts = [build(recipe, progress=progress) for recipe in recipes_of(case)]
+def build_case(
+    case: Case, progress: Callable[[str], None], adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe
+) -> dict[str, Artifact]:
+    artifacts = [build(adapt(recipe), progress=progress) for recipe in recipes_of(case)]
     return {artifact.name: artifact for artifact in artifacts}
 
 

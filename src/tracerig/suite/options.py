@@ -35,6 +35,10 @@ class Options(Struct, frozen=True, kw_only=True):
     time_scale: float = 1
     # Judge only these; none means all that each case asks for.
     levels: tuple[Level, ...] = ()
+    # Perform only the runs of these names; none means all.
+    runs: tuple[str, ...] = ()
+    # In place of the one beside the tracer's file.
+    known_failures: Path | None = None
     sabotage: str | None = None
     # Relay every case to a real provider. The other three apply to such runs alone.
     live: bool = False

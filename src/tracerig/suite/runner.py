@@ -36,10 +36,27 @@ def check(cases: Sequence[Case], options: Options) -> Results:
     _validate(options)
     for case in cases:
         recipes_of(case)
-    tracer = load_tracer(options.tracer, options.bin_dir, cases, options.time_scale)
+    tracer = load_tracer(options.tracer, options.bin_dir, cases, options.time_scale, options.known_failures)
+    there = {run.name for case in cases for run in case.runs}
+    if unknown := sorted(set(options.runs) - there):
+        raise InputError(f"none of these cases has a run '{unknown[0]}'.", suggest(unknown[0], there))
+    cases = [case for case in cases if not options.runs or any(run.name in options.runs for run in case.runs)]
     with ThreadPoolExecutor(1) as aside:
         runner = _Runner(tracer, options, aside)
         return run_jobs([functools.partial(runner.run, case) for case in cases], options)
+
+
+def applying(cases: Sequence[Case], tracer: str, bin_dir: Path | None = None) -> list[Case]:
+    """Those of `cases` that can judge this tracer."""
+    if tracer == DEFAULT_TRACER:
+        return list(cases)
+    loaded = load_tracer(tracer, bin_dir, cases)
+    return [
+        case
+        for case in cases
+        if set(loaded.levels(case.name)) & set(case.levels)
+        and any(loaded.applies_to(case.name, run.tags) for run in case.runs)
+    ]
 
 
 def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Results:
@@ -86,6 +103,8 @@ class _Runner:
         folder = options.out.absolute() / self._tracer.name / case.name
         seed = new_seed() if options.seed_per_case else options.seed
         runs = tuple(run for run in case.runs if self._tracer.applies_to(case.name, run.tags))
+        chosen = tuple(run for run in runs if run.name in (options.runs or [run.name]))
+        some_runs, runs = chosen != runs, chosen
         offered = self._tracer.levels(case.name) if runs or not case.runs else ()
         case = msgspec.structs.replace(case, runs=runs or case.runs)
         entry = SavedCase(
@@ -98,6 +117,8 @@ class _Runner:
             asked=case.levels,
             offered=offered,
             known_failure=self._tracer.known_failure(case.name),
+            about=self._tracer.about,
+            some_runs=some_runs,
             repeat=self._repeat(case, seed),
         )
         saved.start_folder(folder, saved.without_seed(entry))
@@ -152,12 +173,13 @@ class _Runner:
             return record(setup, folder / run.name)
 
         try:
-            if any(status(recipe).state != "ready" for recipe in recipes_of(case)):
+            if any(status(self._tracer.adapt(recipe)).state != "ready" for recipe in recipes_of(case)):
                 prepared.result()  # nor is anything built for one
-            artifacts = build_case(case, options.on_progress)
+            artifacts = build_case(case, options.on_progress, self._tracer.adapt)
             runs = tuple(map(perform, case.runs))
         finally:
             tracer_version = prepared.result()
+        tracer_version = next((each.added for each in artifacts.values() if each.added), tracer_version)
         return msgspec.structs.replace(
             entry, problem=None, tracer_version=tracer_version, versions=_versions(artifacts), runs=runs
         )
@@ -202,7 +224,9 @@ class _Runner:
             "upstream-api-key-env": options.upstream_api_key_env,
             "model": options.model,
             "time-scale": None if options.time_scale == 1 else f"{options.time_scale:g}",
+            "known-failures": options.known_failures,
             "seed": seed,
         }
         given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
+        given += [f"--run={run.name}" for run in case.runs if options.runs]
         return ("tracerig", "check", case.reference, *given, *(["--live"] if options.live else []))

@@ -15,7 +15,7 @@ from msgspec import Struct
 from tracerig.errors import InputError
 from tracerig.formats import read_json
 from tracerig.model.expect import Expect
-from tracerig.model.result import Check, Coverage, KnownFailure, Level
+from tracerig.model.result import About, Check, Coverage, KnownFailure, Level
 
 LEDGER = "ledger.jsonl"
 EVIDENCE = "evidence.json"
@@ -71,6 +71,9 @@ class SavedCase(Struct, frozen=True, kw_only=True):
     # The command that records it again.
     repeat: tuple[str, ...]
     known_failure: KnownFailure | None = None
+    about: About | None = None
+    # Whether some of its runs were left out on request.
+    some_runs: bool = False
     tracer_version: str = ""
     versions: dict[str, str] = {}
     seconds: float = 0

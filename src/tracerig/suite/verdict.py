@@ -1,6 +1,7 @@
 """From a saved case to its result."""
 
 import contextlib
+import os
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,10 +14,11 @@ from tracerig.errors import InputError, TracerigError
 from tracerig.formats import read_json
 from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import read_ledger
-from tracerig.model.result import WORST_FIRST, Check, KnownFailure, Level, Result, RunResult, Verdict, overall
+from tracerig.model.result import WORST_FIRST, Check, Level, Result, RunResult, Verdict, overall
 from tracerig.suite import blame, saved
 from tracerig.suite.census import load_census
 from tracerig.suite.draw import draw
+from tracerig.suite.known import admit
 from tracerig.suite.options import Options
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
 from tracerig.suite.unread import unread_form
@@ -62,7 +64,9 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
     flags = [f"--level={level}" for level in options.levels]
     flags += [f"--sabotage={options.sabotage}"] if options.sabotage else []
     some_levels = bool(options.levels) and (len(shown) < len(case.asked) or not case.asked)
-    some_runs = any(run.problem and run.problem.verdict == "unsupported" for run in case.runs)
+    some_runs = case.some_runs or any(
+        run.problem and run.problem.verdict == "unsupported" for run in case.runs
+    )
     result = Result(
         case=case.case,
         tracer=case.tracer,
@@ -81,11 +85,13 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         started=case.started,
         partial=some_levels or some_runs,
         repeat=shlex.join([*case.repeat, *flags]),
+        about=case.about,
+        folder=os.path.relpath(folder, options.out),
     )
     # Damage that we did ourselves is no failure of the tracer's, known or not.
     if case.known_failure and not options.sabotage and verdict in ("pass", "fail"):
         fair = all(_was_fair(folder / run.name, case, run) for run in case.runs)
-        return _admit(result, case.known_failure, fair)
+        return admit(result, case.known_failure, fair)
     return result
 
 
@@ -241,20 +247,3 @@ def _was_fair(folder: Path, case: SavedCase, run: SavedRun) -> bool:
     if run.problem:
         return run.problem.of_tracer or run.problem.verdict == "unsupported"
     return took_place(_load_subject(folder, case, run))
-
-
-def _admit(result: Result, known: KnownFailure, fair: bool) -> Result:
-    """Hold a result against what the tracer's file says must fail."""
-    failed = {check.name for check in result.checks if check.verdict == "fail"}
-    if mended := [c.name for c in result.checks if c.name in known.levels and c.verdict == "pass"]:
-        detail = (
-            f"listed as a known failure ({known.reason}), but passed: {', '.join(mended)}.\n"
-            "Take it out of the tracer's known_failures."
-        )
-        return msgspec.structs.replace(result, verdict="fail", detail=detail)
-    if not failed or not failed <= set(known.levels):
-        return result
-    if not fair:
-        note = "the tracer's known failure does not excuse a run that did not take place"
-        return msgspec.structs.replace(result, notes=(*result.notes, note))
-    return msgspec.structs.replace(result, known_failure=known.reason)

@@ -21,6 +21,8 @@ class Artifact(Struct, frozen=True):
     tls: tuple[str, ...] = ()
     # Folders that go in front of PATH when it runs.
     bin_dirs: tuple[Path, ...] = ()
+    # The names and versions of a tracer's packages that were installed in it.
+    added: str = ""
 
 
 class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from tracerig.errors import BuildError, InputError, MissingPrerequisite, suggest
 from tracerig.toolchains import conda
 from tracerig.toolchains.cache import Cache, identity
 from tracerig.toolchains.job import NoAnswer, ask
+
+# Before Python 3.12, a second thread sees the table of sysconfig while the first is still filling it.
+_FINDING_UV = threading.Lock()
 
 
 class Tool(Struct, frozen=True):
@@ -134,4 +138,6 @@ def _compiler(cache: Cache) -> Tool:
 def _uv(cache: Cache) -> Tool:
     from uv import find_uv_bin
 
-    return Tool("uv", *_inspected(Path(find_uv_bin()), _plain, cache))
+    with _FINDING_UV:
+        path = Path(find_uv_bin())
+    return Tool("uv", *_inspected(path, _plain, cache))

@@ -4,8 +4,17 @@ import configparser
 import contextlib
 import os
 import re
+import tempfile
+from collections.abc import Sequence
+from importlib.metadata import distributions
 from pathlib import Path
 
+from msgspec.structs import replace
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tracerig.errors import BuildError
+from tracerig.model.settings import read_text
 from tracerig.toolchains import tools
 from tracerig.toolchains.cache import Cache, contents
 from tracerig.toolchains.job import Job, NoAnswer, ask
@@ -19,6 +28,12 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
     # Give it the name and the version of each instead.
     all_versions: bool = False
     constraints: str = ""
+    # Files of pins that hold only where the requirements and `constraints` let them. The first wins.
+    preferred: tuple[str, ...] = ()
+    # A tracer's packages, installed beside the workload's own.
+    added: tuple[str, ...] = ()
+    # Anything that should make a new environment when it changes.
+    revision: str = ""
     # What a case runs, in the environment's bin/.
     program: str = "python"
     # The oldest Python that it takes.
@@ -35,19 +50,28 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
         else:
             command = self._installed(chosen, cache) / "bin" / "python"
         path = command if self.program == "python" else command.with_name(self.program)
-        return self.artifact(path, self._version(command.parent.parent) or f"python {chosen.version}")
+        prefix = command.parent.parent
+        artifact = self.artifact(path, self._version(prefix) or f"python {chosen.version}")
+        if self.added:
+            return replace(artifact, added=_versions_of(self.added, prefix), bin_dirs=(command.parent,))
+        return artifact
 
     def _is_ready(self, command: Path, cache: Cache) -> bool:
         """With nowhere to install from, a dry run succeeds only if the requirements are already met."""
         rehearsal = ["--dry-run", "--no-index", "--no-config", "--no-cache", "--break-system-packages"]
         uv = tools.find("uv", cache).path
         try:
-            ask([uv, "pip", "install", *rehearsal, "--python", command, *self.requirements], env={})
+            ask(
+                [uv, "pip", "install", *rehearsal, "--python", command, *self.requirements, *self.added],
+                env={},
+            )
         except NoAnswer:
             return False
         return True
 
     def _installed(self, base: Python, cache: Cache) -> Path:
+        wanted = [*self.requirements, *self.added]
+
         def install(job: Job) -> None:
             uv, env = tools.find("uv", cache).path, _uv_environment(cache)
             job.run([uv, "venv", "--no-project", "--python", base.base, job.folder], env=env)
@@ -55,26 +79,69 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
             if self.constraints:
                 (job.folder / "constraints.txt").write_bytes((self.folder / self.constraints).read_bytes())
             pins = ["--constraints", "constraints.txt"] if self.constraints else []
-            job.run([uv, "pip", "install", "--python", job.folder, *pins, *self.requirements], env=env)
+            if self.preferred:
+                # uv keeps the pins that it finds in its output file, where it can.
+                (job.folder / "resolved.txt").write_text(self._preferences(), "utf-8")
+                (job.folder / "wanted.in").write_text("\n".join(wanted), "utf-8")
+                resolve = ["pip", "compile", "--quiet", "wanted.in", "--output-file", "resolved.txt"]
+                job.run([uv, *resolve, "--python", job.folder, *pins], env=env)
+                pins = ["--constraints", "resolved.txt"]
+            # uv does not look at a checkout's sources to see whether its build is out of date.
+            fresh = [f"--refresh-package={Requirement(each).name}" for each in wanted if " @ file:" in each]
+            job.run([uv, "pip", "install", "--python", job.folder, *pins, *fresh, *wanted], env=env)
             if not (job.folder / "bin" / self.program).exists():
                 raise job.failure(f"the environment has no bin/{self.program}.")
 
-        pinned = contents(self.folder, [self.constraints] if self.constraints else [])
-        inputs = [self.requirements, pinned, self.program, base.base, base.version]
+        pinned = contents(self.folder, filter(None, [self.constraints, *self.preferred]))
+        inputs = [wanted, pinned, self.program, base.base, base.version, *filter(None, [self.revision])]
         return cache.entry(self.name, inputs, install, title=f"the {self.name} virtualenv", provisions=True)
 
+    def _preferences(self) -> str:
+        texts = [read_text(self.folder / name).splitlines() for name in self.preferred]
+        taken: set[str] = set()
+        kept = []
+        for lines in texts:
+            kept += [line for line in lines if line.partition("==")[0] not in taken]
+            taken |= {line.partition("==")[0] for line in lines}
+        return "\n".join(kept)
+
     def _version(self, prefix: Path) -> str:
-        names = [re.split(r"[^\w.-]", requirement)[0] for requirement in self.requirements]
         if self.all_versions:
-            return ", ".join(f"{name} {_version_of(name, prefix)}".strip() for name in names)
-        return _version_of(names[0], prefix) if names else ""
+            return _versions_of(self.requirements, prefix)
+        return _version_of(self.requirements[0], prefix) if self.requirements else ""
 
 
-def _version_of(name: str, prefix: Path) -> str:
-    stem = re.sub(r"[-_.]+", "_", name).lower()
-    for record in prefix.glob(f"lib/python3*/site-packages/{stem}-*.dist-info"):
-        return record.stem.partition("-")[2]
-    return ""
+def newest(names: Sequence[str], python: str, cache: Cache) -> list[str]:
+    """The latest version of each package."""
+    with tempfile.NamedTemporaryFile("w", suffix=".in") as wanted:
+        print(*names, sep="\n", file=wanted, flush=True)
+        resolve = ["pip", "compile", wanted.name, "--no-deps", "--no-header", "--no-annotate", "--refresh"]
+        try:
+            pins = ask(
+                [tools.find("uv", cache).path, *resolve, f"--python-version={python}"],
+                env=_uv_environment(cache),
+            )
+        except NoAnswer as error:
+            raise BuildError(
+                f"uv cannot tell the latest version of {' and '.join(names)}: {error}.",
+                "Check the network and the name, or give a version.",
+            ) from error
+    versions = dict(line.split("==") for line in pins.split())
+    return [versions[canonicalize_name(name)] for name in names]
+
+
+def _versions_of(requirements: Sequence[str], prefix: Path) -> str:
+    return ", ".join(f"{_name(each)} {_version_of(each, prefix)}".strip() for each in requirements)
+
+
+def _version_of(requirement: str, prefix: Path) -> str:
+    folders = [str(each) for each in prefix.glob("lib/python3*/site-packages")]
+    return next((each.version for each in distributions(name=_name(requirement), path=folders)), "")
+
+
+def _name(requirement: str) -> str:
+    """A requirement may also be a path or a URL, which names no package."""
+    return re.split(r"[^\w.-]", requirement)[0] or requirement
 
 
 def _uv_environment(cache: Cache) -> dict[str, str]:

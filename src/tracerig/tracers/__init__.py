@@ -29,14 +29,26 @@ def tracer_names() -> list[str]:
 
 
 def load_tracer(
-    name_or_file: str, bin_dir: Path | None = None, cases: Iterable[Case] = (), time_scale: float = 1
+    name_or_file: str,
+    bin_dir: Path | None = None,
+    cases: Iterable[Case] = (),
+    time_scale: float = 1,
+    known_failures: Path | None = None,
 ) -> Tracer:
-    """`cases` are those about to run, which the tracer's file may name though they do not ship."""
-    if name_or_file in tracer_names():
-        return DescribedTracer(_HERE / name_or_file / "tracer.toml", bin_dir, cases, time_scale)
-    path = Path(name_or_file)
-    if not path.exists():
-        raise InputError(
-            f"'{name_or_file}' is neither a tracer nor a file.", suggest(name_or_file, tracer_names())
-        )
-    return DescribedTracer(path / "tracer.toml" if path.is_dir() else path, bin_dir, cases, time_scale)
+    """`cases` are those about to run, which the tracer's file may name though they do not ship.
+
+    After an @ may come a version, `latest`, or the path of a checkout or a wheel.
+    """
+    places = [at for at, each in enumerate(name_or_file) if each == "@"]
+    for at in len(name_or_file), *places:
+        if file := _file_of(name_or_file[:at]):
+            return DescribedTracer(file, bin_dir, cases, time_scale, name_or_file[at + 1 :], known_failures)
+    name = name_or_file.partition("@")[0]
+    raise InputError(f"'{name}' is neither a tracer nor a file.", suggest(name, tracer_names()))
+
+
+def _file_of(name: str) -> Path | None:
+    path = _HERE / name if name in tracer_names() else Path(name)
+    if not (name and path.exists()):
+        return None
+    return path / "tracer.toml" if path.is_dir() else path

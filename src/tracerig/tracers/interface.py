@@ -10,8 +10,9 @@ from msgspec import Struct
 from tracerig.errors import TracerigError
 from tracerig.model.census import Launch
 from tracerig.model.evidence import Evidence
-from tracerig.model.result import KnownFailure, Level
+from tracerig.model.result import About, KnownFailure, Level
 from tracerig.process import Network, OutOfTime, Tree
+from tracerig.toolchains import Recipe
 
 
 class TracerFault(TracerigError):
@@ -81,6 +82,12 @@ class Tracer(Protocol):
 
     def applies_to(self, case: str, tags: Sequence[str]) -> bool:
         """Whether it can see into a run with these tags. Any other run is left out."""
+
+    @property
+    def about(self) -> About: ...
+
+    def adapt(self, recipe: Recipe) -> Recipe:
+        """A recipe of the workload's, with the tracer installed in it or at the release to be judged."""
 
     def known_failure(self, case: str) -> KnownFailure | None: ...
 

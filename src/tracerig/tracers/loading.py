@@ -8,6 +8,8 @@ import msgspec
 from tracerig.errors import InputError, suggest
 from tracerig.model import settings, template
 from tracerig.model.case import BUILD, Case, load_case
+from tracerig.model.known import FILE as KNOWN_FAILURES
+from tracerig.model.known import read_known_failures
 from tracerig.paths import shipped
 from tracerig.tracers.spec import Settings, Spec
 
@@ -23,13 +25,19 @@ _COMMANDS = (
 )
 
 
-def load_spec(file: Path, recipes: Collection[str], cases: Iterable[Case]) -> Spec:
+def load_spec(file: Path, recipes: Collection[str], cases: Iterable[Case], known: Path | None = None) -> Spec:
     """`recipes` are what ${build.NAME} may name, and `cases` are known besides the shipped ones."""
     spec = settings.convert(settings.read_toml(file), Spec, file)
     texts = {target: settings.read_text(file.parent / name) for target, name in spec.files.items()}
-    spec = msgspec.structs.replace(spec, files=texts)
+    beside = file.parent / KNOWN_FAILURES
+    accepted = read_known_failures(known or beside) if known or beside.exists() else {}
+    spec = msgspec.structs.replace(spec, files=texts, known_failures=spec.known_failures | accepted)
     try:
         _check_shape(spec)
+        if spec.release and spec.release not in recipes:
+            raise InputError(
+                f"`release` names '{spec.release}', which is no recipe.", suggest(spec.release, recipes)
+            )
         _check_placeholders(spec, recipes)
         _check_cases(spec, file.parent, cases)
     except InputError as error:
@@ -71,6 +79,7 @@ def _values(spec: Spec) -> Iterator[tuple[str, str, object]]:
             yield scope, key, getattr(table, key)
     for key in ("version", "require", "probe", "files", "attach"):
         yield "", key, getattr(spec, key)
+    yield "", "python.startup", spec.python and spec.python.startup
     for name, inner in (("daemon", spec.daemon), ("evidence", spec.evidence)):
         for key, value in msgspec.structs.asdict(inner).items() if inner else ():
             yield "", f"{name}.{key}", value

@@ -1,6 +1,7 @@
 """One run under a tracer that a TOML file describes."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -78,6 +79,7 @@ class _Session:
         self._spec, self._stage, self._receiver = spec, stage, receiver
         own = spec.settings_for(stage.case, stage.run)
         known = known | {VAR + name: expand(value, known) for name, value in own.vars.items()}
+        self._workload_env: dict[str, str] = {}
         self._setup, self._wrap = own.setup, own.wrap or ()
         self._commands = Commands(spec.name, known, own.env, stage.scratch, stage.network, stage.time_scale)
         self.replacements: Mapping[str, str] = expand(own.replace, known)
@@ -93,6 +95,11 @@ class _Session:
                 )
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(self._commands.fill(text), encoding="utf-8")
+        if self._spec.python and self._spec.python.startup:
+            (folder := self._stage.scratch / "startup").mkdir()
+            (folder / "sitecustomize.py").write_text(self._commands.fill(self._spec.python.startup), "utf-8")
+            paths = folder, self._commands.env.get("PYTHONPATH")
+            self._workload_env = {"PYTHONPATH": os.pathsep.join(str(each) for each in paths if each)}
         for command in self._setup:
             self._commands.output(command)
         if self.daemon and not self.daemon.attaches:
@@ -119,7 +126,7 @@ class _Session:
         with contextlib.ExitStack() as unless_launched:
             tree = Tree(
                 [*self._commands.argv(self._wrap), *argv],
-                env={**env, **self._commands.env},
+                env={**env, **self._commands.env, **self._workload_env},
                 cwd=cwd,
                 network=self._stage.network,
                 stdout=stdout,

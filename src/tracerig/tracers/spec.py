@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from packaging.requirements import InvalidRequirement, Requirement
 
 from tracerig.model.result import KnownFailure, Level
 
@@ -47,6 +48,24 @@ class EvidenceSource(_Table, frozen=True, kw_only=True):
     otlp: bool = False
 
 
+class PythonSpec(_Table, frozen=True, kw_only=True):
+    """A library, which is installed in each virtualenv of the workload's."""
+
+    # The first is the one that NAME@VERSION is about.
+    install: Annotated[tuple[str, ...], Meta(min_length=1)]
+    # A file of pins, which win over the workload's own.
+    constraints: str = ""
+    # Code that each Python process of the workload runs first.
+    startup: str = ""
+
+    def __post_init__(self) -> None:
+        for each in self.install:
+            try:
+                Requirement(each)
+            except InvalidRequirement as error:
+                raise ValueError(f"'{each}' is not a requirement such as `name` or `name>=2`") from error
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     """What a case, or one of its runs, may set for itself."""
 
@@ -79,6 +98,10 @@ class CaseSettings(Settings, frozen=True, kw_only=True):
 class Spec(Settings, frozen=True, kw_only=True):
     name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
     description: str = ""
+    # For the scoreboard: see About.
+    group: Literal["library", "proxy", "system", "cli"] | None = None
+    homepage: str = ""
+    glue: str = ""
     levels: tuple[Level, ...]
     # The tags that a run must have. Of an inner list, any one will do.
     needs: tuple[str | Annotated[tuple[str, ...], Meta(min_length=1)], ...] = ()
@@ -87,6 +110,9 @@ class Spec(Settings, frozen=True, kw_only=True):
     # The file names of programs that the tracer runs from inside the workload, and need not report.
     helpers: tuple[str, ...] = ()
     binaries: Binaries | None = None
+    python: PythonSpec | None = None
+    # The recipe that NAME@VERSION is about. By default it is the first in the build.toml beside the file.
+    release: str = ""
     # Prints the tracer's version.
     version: Command = ()
     # Must succeed on this machine; else the cases are skipped with what it printed.

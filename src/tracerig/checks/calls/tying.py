@@ -54,7 +54,7 @@ def tie(
         findings.miss(*compared.unreported)
     for index in sorted(free & set(needed)):
         lost = f"no {noun} stands for {made[index]} ({_described(made[index])})"
-        findings.add(Failure(lost, call=made[index].call.index))
+        findings.add(Failure(lost, call=made[index].call.index, field="lost call"))
     findings.add(*(_extra(trial, claims[at], fits[at]) for at in extra))
     if not free.isdisjoint(set(trial.truth.needed) - set(needed)):
         findings.miss("attempts that were retried")
@@ -65,7 +65,9 @@ def miscount(trial: Trial, seen: dict[str, int], noun: str) -> Failure:
     least, most = len(trial.truth.needed), len(trial.truth.made)
     optional = f" (and {most - least:,} that may be left out)" if most > least else ""
     found = ", ".join(count(number, f"{kind} {noun}") for kind, number in seen.items())
-    return Failure(f"the ledger has {count(least, 'call')}{optional}, but the trace has {found}")
+    return Failure(
+        f"the ledger has {count(least, 'call')}{optional}, but the trace has {found}", field="count"
+    )
 
 
 def _fitting(trial: Trial, claim: Claim, among: frozenset[int] | None) -> frozenset[int]:
@@ -98,9 +100,11 @@ def _nearest(trial: Trial, claim: Claim, free: Collection[int], needed: Collecti
 def _extra(trial: Trial, claim: Claim, fits: frozenset[int]) -> Failure:
     for index in sorted(fits or trial.calls.recognised(claim.request, claim.response) or NONE)[:1]:
         twin = trial.truth.made[index]
-        return Failure(f"{claim} is one too many: another stands for {twin}", call=twin.call.index)
+        detail = f"{claim} is one too many: another stands for {twin}"
+        return Failure(detail, call=twin.call.index, field="extra call")
     said = claim.response.response.text if claim.response and claim.response.response else ""
-    return Failure(f"{claim} stands for no call in the ledger" + (f" (reply `{_cut(said)}`)" if said else ""))
+    quoted = f" (reply `{_cut(said)}`)" if said else ""
+    return Failure(f"{claim} stands for no call in the ledger{quoted}", field="extra call")
 
 
 def _described(made: Made) -> str:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.decode.helpers import (
@@ -248,6 +250,26 @@ def test_gemini_as_events_as_an_array_and_whole():
 def test_a_gemini_array_that_is_cut():
     call = call_to(GEMINI, encode([candidate("a]"), candidate("b"), candidate("c")])[:-9])
     assert (call.outcome, call.reply.text) == ("incomplete", "a]b")
+
+
+def test_a_gemini_error_outside_any_event():
+    call = call_to(
+        GEMINI, sse(candidate("a")) + b'{\r\n  "error": {\r\n    "message": "busy: {"\r\n  }\r\n}\r\n'
+    )
+    assert (call.outcome, call.reason, call.reply.text) == ("error", "busy: {", "a")
+
+
+@pytest.mark.parametrize("path", ["a", "$", "$.a[", "$[0]", "$.a[999999999]", "$.text.b", "$" + ".a" * 201])
+def test_a_streamed_gemini_argument_that_has_no_place_is_not_a_success(path):
+    pieces = [{"jsonPath": "$.text", "stringValue": "x"}, {"jsonPath": path, "numberValue": 1}]
+    content = {"parts": [{"functionCall": {"name": "f", "partialArgs": pieces}}]}
+    events = decode(
+        (OUT, post(GEMINI)),
+        (IN, chunked(sse({"candidates": [{"content": content}]}, candidate("", finishReason="STOP")))),
+    )
+    assert events.call.outcome == "incomplete"
+    assert "a streamed argument" in events.diagnostics[0].message
+    assert json.loads(events.call.reply.tool_calls[0].arguments)["text"] == "x"
 
 
 def test_a_blocked_gemini_prompt():

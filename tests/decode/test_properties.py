@@ -102,14 +102,19 @@ def test_any_split_decodes_the_same(connection, data):
 
 @seeded
 @given(connections(), st.data())
-def test_a_gap_never_makes_a_wrong_success(connection, data):
+def test_a_gap_is_reported_and_never_makes_a_wrong_success(connection, data):
     script, _ = connection
     truth = {(call.request_sha256, call.response_sha256, call.reply) for call in play(script).ended}
     pieces = cut_anywhere(data.draw, script)
     position = data.draw(st.integers(0, len(pieces) - 1))
     direction, missing = pieces[position]
     pieces[position] = direction, Gap(data.draw(st.sampled_from([len(missing), None])))
-    for call in play(pieces).ended:
+    events, before = play(pieces), play(pieces[:position], close=False).ended
+    assert events.diagnostics
+    assert events.ended[: len(before)] == before
+    # A call whose request came before the gap is never dropped.
+    assert len(events.ended) >= len(play(pieces[:position], close=False).started)
+    for call in events.ended:
         assert (
             call.outcome == "incomplete" or (call.request_sha256, call.response_sha256, call.reply) in truth
         )

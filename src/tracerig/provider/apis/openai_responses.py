@@ -73,7 +73,7 @@ def tool_use(item: Json) -> said.ToolUse | None:
     hosted = base.member(item, "environment").get("type") == "container_reference"
     if kind not in _BUILT_IN_CALLS or hosted or item.get("execution") == "server":
         return None
-    arguments = next((item[key] for key in _BUILT_IN_CALLS[kind] if item.get(key) is not None), None)
+    arguments = next((item[key] for key in _BUILT_IN_CALLS[kind] if item.get(key)), {})
     return said.ToolUse(kind.removesuffix("_call"), parts.json_text(arguments), call_id)
 
 

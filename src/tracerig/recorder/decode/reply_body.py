@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from tracerig.recorder.decode import jsonvalue
 from tracerig.recorder.decode.apis import Dialect
 from tracerig.recorder.decode.jsonvalue import NotJson, as_object, as_objects
-from tracerig.recorder.decode.sse import EventStream
+from tracerig.recorder.decode.sse import BARE, EventStream
 
 _PADDING = BOM_UTF8 + b" \t\r\n"
 
@@ -33,7 +33,7 @@ class ReplyBody:
             return
         read_text_delta = self._dialect.read_text_delta
         for name, payload in self._stream.feed(data):
-            if len(payload) > jsonvalue.SHORT or name == b"error" or not read_text_delta(payload):
+            if len(payload) > jsonvalue.SHORT or name in (b"error", BARE) or not read_text_delta(payload):
                 self._read_event(name, payload)
 
     def end(self) -> None:
@@ -62,7 +62,10 @@ class ReplyBody:
         self.under_way = True
         dialect = self._dialect
         payload = payload.lstrip()
-        if payload.startswith(b"{"):
+        if name == BARE:
+            if dialect.sends_bare_json:
+                dialect.take_event(as_object(jsonvalue.parse(payload)))
+        elif payload.startswith(b"{"):
             event = as_object(jsonvalue.parse(payload))
             if name and "type" not in event:
                 event["type"] = name.decode(errors="replace")

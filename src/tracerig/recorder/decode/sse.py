@@ -6,6 +6,8 @@ from tracerig.recorder.decode import limits
 from tracerig.recorder.decode.limits import Unreadable, too_large
 
 _CR, _LF = b"\r\n"
+# The name of what is no event, but JSON between events. No name that was sent holds a line end.
+BARE = b"\n"
 
 
 class EventStream:
@@ -16,6 +18,7 @@ class EventStream:
         self._after_cr = False
         self._name = b""
         self._data = bytearray()
+        self._bare = bytearray()
 
     def feed(self, data: bytes) -> Iterator[tuple[bytes, bytes]]:
         if self._after_cr or _CR in data:
@@ -24,7 +27,7 @@ class EventStream:
         # A short cut for the usual event: perhaps a name, then one line of data.
         blocks = data.split(b"\n\n")
         rest = blocks.pop()
-        between_events = not (self._line or self._data or self._name)
+        between_events = not (self._line or self._data or self._name or self._bare)
         for block in blocks:
             name, line = b"", block
             if block[:7] == b"event: ":
@@ -42,7 +45,7 @@ class EventStream:
             after_cr, self._after_cr = self._after_cr, line.endswith(b"\r")
             if after_cr and line == b"\n":
                 continue
-            if len(self._data) + len(self._line) + len(line) > limits.LINE:
+            if len(self._data) + len(self._bare) + len(self._line) + len(line) > limits.LINE:
                 raise Unreadable(too_large("a line or event of the stream", limits.LINE))
             content = line.rstrip(b"\r\n")
             if len(content) == len(line):
@@ -71,10 +74,14 @@ class EventStream:
             self._data += b"\n"
         elif name == b"event":
             self._name = value.removeprefix(b" ")
+        elif name.startswith(b"{") or (self._bare and name):
+            self._bare += line
 
     def _dispatch(self) -> Iterator[tuple[bytes, bytes]]:
-        name, data = self._name, self._data
-        self._name, self._data = b"", bytearray()
+        name, data, bare = self._name, self._data, self._bare
+        self._name, self._data, self._bare = b"", bytearray(), bytearray()
         if data:
             del data[-1]
             yield name, bytes(data)
+        if bare:
+            yield BARE, bytes(bare)

@@ -42,6 +42,8 @@ class Dialect(ABC):
     websocket_request: ClassVar[str | None] = None
     # Whether `[DONE]` is a terminal event. Gateways append it to any API's stream, even to one that broke.
     ends_with_done: ClassVar[bool] = False
+    # Whether a stream may hold JSON outside any event, as Gemini's does when it fails.
+    sends_bare_json: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self.model: str | None = None

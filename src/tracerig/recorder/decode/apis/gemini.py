@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from tracerig.model.llm import Message, Usage
+from tracerig.model.llm import Message, Reply, Usage
+from tracerig.recorder.decode import limits
 from tracerig.recorder.decode.apis.base import (
     REASONING,
     TEXT,
@@ -14,18 +15,22 @@ from tracerig.recorder.decode.apis.base import (
     total,
     turn,
 )
+from tracerig.recorder.decode.apis.partial_args import PartialArgs
 from tracerig.recorder.decode.jsonvalue import Object, as_json, as_object, as_objects, as_text
 
 
 class Gemini(Dialect):
     api = "gemini"
     path = certain_path = re.compile(r"/(?P<model>[^/:]+):(?:streamG|g)enerateContent$")
+    sends_bare_json = True
 
     def __init__(self) -> None:
         super().__init__()
         self._text = Part(TEXT)
         self._reasoning = Part(REASONING)
         self.parts += self._text, self._reasoning
+        self._calls: list[tuple[Part, PartialArgs]] = []
+        self._streamed_values = 0
 
     @staticmethod
     def is_request(body: Object) -> bool:
@@ -67,6 +72,11 @@ class Gemini(Dialect):
         self.read_event(body)
         self.finished |= "candidates" in _unwrapped(body, "response")
 
+    def reply(self) -> Reply:
+        for part, arguments in self._calls:
+            part.default = arguments.as_json()
+        return super().reply()
+
     def _finish(self, reason: Any) -> None:
         if as_text(reason):
             self.finish_reason = reason
@@ -75,8 +85,16 @@ class Gemini(Dialect):
     def _read_part(self, part: Object) -> None:
         (self._reasoning if part.get("thought") else self._text).add(part.get("text"))
         if call := as_object(part.get("functionCall")):
-            arguments = as_json(call.get("args") or {})
-            self.parts.append(Part(TOOL, arguments, call_id=call.get("id"), name=call.get("name")))
+            # Vertex AI may stream a call, and then names it only in its first piece.
+            if call.get("name") or call.get("args") or not self._calls:
+                self.parts.append(Part(TOOL, call_id=call.get("id"), name=call.get("name")))
+                self._calls.append((self.parts[-1], PartialArgs(as_object(call.get("args")))))
+            for piece in as_objects(call.get("partialArgs")):
+                self._streamed_values += self._calls[-1][1].add(piece)
+                if self._streamed_values > limits.JSON_VALUES:
+                    raise limits.Unreadable(
+                        f"the tool calls have more values than the limit of {limits.JSON_VALUES:,}"
+                    )
 
 
 def _unwrapped(holder: Object, member: str) -> Object:

@@ -28,6 +28,9 @@ _DELTAS = {
     "response.function_call_arguments.delta": TOOL,
     "response.custom_tool_call_input.delta": TOOL,
 }
+# OpenAI's own tools that a client may have to run, and the members that hold such a call's arguments.
+_BUILT_IN = {"shell_call", "local_shell_call", "apply_patch_call", "computer_call", "tool_search_call"}
+_ARGUMENTS = ("action", "actions", "operation", "arguments")
 # `response.incomplete` is a reply that met its token limit or a filter: the call itself ran to its end.
 _TERMINAL = {"response.completed", "response.incomplete", "response.failed"}
 
@@ -157,4 +160,12 @@ def _item(item: Object) -> Part:
         case "function_call" | "custom_tool_call":
             arguments = as_json(item.get("arguments", item.get("input")))
             return Part(TOOL, arguments, call_id=item.get("call_id"), name=item.get("name"))
+        case str(kind) if kind in _BUILT_IN and not _runs_at_the_service(item):
+            arguments = as_json(next(filter(None, map(item.get, _ARGUMENTS)), {}))
+            return Part(TOOL, arguments, call_id=item.get("call_id"), name=kind.removesuffix("_call"))
     return Part(OTHER)
+
+
+def _runs_at_the_service(item: Object) -> bool:
+    in_container = as_object(item.get("environment")).get("type") == "container_reference"
+    return in_container or item.get("execution") == "server"

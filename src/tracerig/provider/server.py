@@ -118,6 +118,8 @@ async def _run(listener: socket.socket, settings: Settings, announce: Announce) 
             f"tls_base_url=https://{where}\nca_file={ca_file}\nca_dir={ca_dir}\nproxy_base_url=http://{where}"
         )
         await server.run()
+        # The loop drops its handlers as it closes, and a second signal would then look like a crash.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signals)
 
 
 def _open_ledger(path: Path | int) -> IO[bytes]:

@@ -28,9 +28,41 @@ def test_runs_inherit_the_top_of_the_file_and_tables_merge_by_key(tmp_path):
     assert (one.expect.calls, two.expect.calls, two.expect.tls) == (1, 2, False)
 
 
+def test_a_case_is_laid_over_the_runs_that_it_includes(tmp_path):
+    shared = """
+        expect = { calls = 5, api = "gemini" }
+        [[run]]
+        name = "one"
+        tags = ["a"]
+        expect = { calls = 6 }
+        [[run]]
+        name = "two"
+    """
+    extra = """
+        include = "../shared.toml"
+        expect = { calls = 1 }
+        [[run]]
+        name = "own"
+        [[run]]
+        name = "two"
+        expect = { calls = 2 }
+    """
+    (tmp_path / "shared.toml").write_text(shared)
+    runs = load_case(write_case(tmp_path, extra=extra)).runs
+    assert [(run.name, run.tags, run.expect.calls, run.expect.api) for run in runs] == [
+        ("one", ("a",), 1, "gemini"),
+        ("two", (), 2, "gemini"),
+        ("own", (), 1, None),
+    ]
+    (tmp_path / "shared.toml").write_text("[[run]]\ntag = []")
+    with pytest.raises(InputError, match=r"shared\.toml.*unknown key 'run\[0\]\.tag'"):
+        load_case(tmp_path / "small")
+
+
 @pytest.mark.parametrize(
     ("extra", "cause", "next_step"),
     [
+        ('include = "absent.toml"', "absent.toml: No such file", "path"),
         ("timeout_second = 3", "unknown key 'timeout_second'", "'timeout_seconds'"),
         ("[[run]]\nprovider = { send_don = true }", "unknown key 'run[0].provider.send_don'", "'send_done'"),
         (

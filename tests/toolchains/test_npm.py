@@ -70,6 +70,26 @@ def test_install_scripts_get_no_keys_and_no_network(demo, monkeypatch):
         assert (os.readlink("/proc/self/ns/net") in seen) != network.isolated
 
 
+def test_a_project_gets_what_its_lock_file_pins_and_runs_no_install_script(demo, node, recipe, project):
+    locked = {
+        "": {"dependencies": {"demo-cli": "*"}},
+        "node_modules/demo-cli": {"version": "1.0.0", "hasInstallScript": True},
+    }
+    (project / "package.json").write_text(json.dumps(locked[""]))
+    (project / "main.js").write_text('console.log(require("demo-cli/package.json").version)')
+    scripts = recipe('kind = "npm-project"')
+    with pytest.raises(InputError, match=r"package-lock\.json"):
+        build(scripts)
+    (project / "package-lock.json").write_text(json.dumps({"lockfileVersion": 3, "packages": locked}))
+    built = build(scripts)
+    assert (built.version, output(node.path, built.path / "main.js")) == ("demo-cli 1.0.0", "1.0.0")
+    assert not (built.path / "node_modules/demo-cli/seen").exists()
+    assert not (project / "node_modules").exists()
+
+    (project / "main.js").write_text('console.log("changed")')
+    assert output(node.path, build(scripts).path / "main.js") == "changed"
+
+
 def test_the_users_own_binary_is_used_in_place(demo, tmp_path, cache, monkeypatch):
     own = script(tmp_path / "own", "echo '3.1.4 (Demo)'")
     monkeypatch.setenv("DEMO", str(own))

@@ -48,6 +48,9 @@ def test_the_pins_decide_and_are_part_of_the_key(recipe, project):
 
     (project / "pins.txt").write_text("demo-lib==2.0\n")
     assert output(build(demo).path) == "2.0"
+    assert (
+        build(recipe(TABLE + 'requirements = ["demo-lib>=1"]\nall_versions = true')).version == "demo-lib 2.0"
+    )
 
 
 def test_a_moved_cache_is_not_trusted(demo, cache, tmp_path, monkeypatch):

@@ -40,6 +40,7 @@ def test_the_shipped_tracers_load():
         ('[known_failures.node-fech]\nlevels = ["llm"]\nreason = "r"', "names no case", "'node-fetch'"),
         ('[known_failures.node-fetch]\nlevels = ["otel"]\nreason = "r"', "not offered", "`levels`"),
         ('[known_failures.node-fetch]\nlevels = ["llm"]', "missing key `reason`", "Mend"),
+        ('needs = ["python", ["openai"]]', "'openai', which is the tag of no run", "Did you mean 'openai-"),
         ('case_dirs = ["absent"]', "which is no folder", "relative"),
     ],
 )
@@ -71,6 +72,16 @@ def test_a_file_may_name_its_authors_own_cases(tmp_path):
     )
     tracer = load_tracer(write_tracer(tmp_path, f'case_dirs = ["cases"]\n{table}'))
     assert (tracer.levels("small"), tracer.levels("node-fetch")) == (("http",), ("llm",))
+
+
+def test_needs_choose_runs_but_for_a_case_with_levels_of_its_own(tmp_path):
+    body = 'needs = ["python", ["anthropic-sdk", "google-sdk"]]\n[cases.sdk-image]\nlevels = ["llm"]'
+    tracer = load_tracer(write_tracer(tmp_path, body))
+    whole, image, other = (
+        [run.name for run in case.runs if tracer.applies_to(case.name, run.tags)]
+        for case in find_cases(["sdk-whole", "sdk-image", "node-fetch"])
+    )
+    assert (whole, len(image), other) == (["anthropic", "google"], 6, [])
 
 
 def test_a_build_beside_the_file_is_made_and_gives_the_version(tmp_path):

@@ -12,11 +12,27 @@ const text = { type: "string" };
 const { values } = parseArgs({ options: { scenario: text, url: text, model: text, prompt: text } });
 if (Object.keys(values).length < 4) throw new Error("give --scenario, --url, --model and --prompt");
 export const { url, model } = values;
-const defaults = { turns: [], together: 0, parts: [], history: 0, padding: 0, retries: 0 };
-export const scenario = { ...defaults, ...JSON.parse(readFileSync(values.scenario, "utf8")) };
+const count = z.number().int().default(0);
+const flag = z.boolean().default(false);
+const Scenario = z.strictObject({
+  turns: z.array(z.enum(["whole", "stream", "helper", "structured"])).default([]),
+  together: count,
+  system: z.string().optional(),
+  parts: z.array(z.string()).default([]),
+  image: z.string().optional(),
+  history: count,
+  padding: count,
+  tools: flag,
+  reasoning: flag,
+  retries: count,
+  leave_after: z.number().int().optional(),
+  exit_at_once: flag,
+});
+// A TextDecoder drops the byte order mark that some editors write.
+export const scenario = Scenario.parse(JSON.parse(new TextDecoder().decode(readFileSync(values.scenario))));
 
 const print = (line) => writeSync(1, `${line}\n`);
-const times = (count, make) => Array.from({ length: count }, (_, number) => make(number));
+const times = (length, make) => Array.from({ length }, (_, number) => make(number));
 
 // `whole`, `stream`, `helper` and `structured` of a client each take the messages so far, run the tools that
 // are called, add what was said to the messages, and return the last reply's text.

@@ -13,7 +13,8 @@ const options = {
   maxRetries: scenario.retries,
   stopWhen: isStepCount(MOST_STEPS),
   ...(scenario.tools && { tools }),
-  ...(scenario.reasoning && { providerOptions: { openai: reasoning } }),
+  // With storing on, the SDK sends earlier replies as ids, and the request no longer holds the history.
+  providerOptions: { openai: { store: false, ...(scenario.reasoning && reasoning) } },
 };
 
 async function keep(messages, result) {

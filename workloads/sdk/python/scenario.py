@@ -7,9 +7,8 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -23,9 +22,8 @@ class Forecast(BaseModel):
     dry: bool
 
 
-@dataclass(frozen=True)
-class Scenario:
-    turns: Sequence[str] = ()
+class Scenario(BaseModel, extra="forbid"):
+    turns: Sequence[Literal["whole", "stream", "helper", "structured"]] = ()
     together: int = 0
     system: str | None = None
     parts: Sequence[str] = ()

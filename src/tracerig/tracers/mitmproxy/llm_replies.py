@@ -1,4 +1,4 @@
-"""The addon's readers for Chat Completions, Responses and Anthropic Messages.
+"""The addon's readers for Chat Completions, Responses, Anthropic Messages and Gemini.
 
 Each takes a stream's events, or a whole body as the only event, and returns the outcome and the reply.
 """
@@ -14,6 +14,7 @@ Reading = tuple[str, Json]
 
 def reader_for(path: str) -> Callable[[list[Json]], Reading] | None:
     readers = {"/chat/completions": _chat, "/responses": _responses, "/messages": _anthropic}
+    readers |= {":generateContent": _gemini, ":streamGenerateContent": _gemini}
     return next((read for ending, read in readers.items() if path.endswith(ending)), None)
 
 
@@ -26,6 +27,9 @@ def event_data(stream: bytes) -> Iterator[bytes]:
         elif not line:
             yield b"\n".join(data)
             data = []
+    # Gemini ends a stream that fails with an error that is in no event.
+    if (bare := stream.rfind(b"\n{")) >= 0:
+        yield stream[bare:]
 
 
 def objects(texts: Iterable[bytes]) -> Iterator[Json]:
@@ -117,6 +121,25 @@ def _whole_response(response: Json) -> _Reply:
         else:
             (reply.reasoning if item.get("type") == "reasoning" else reply.text).extend(texts)
     return reply
+
+
+def _gemini(events: list[Json]) -> Reading:
+    reply = _Reply()
+    for event in events:
+        if counts := event.get("usageMetadata"):
+            output = counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0)
+            reply.usage = counts | {"output": output}
+        for candidate in (event.get("candidates") or ())[:1]:
+            for part in candidate.get("content", {}).get("parts", ()):
+                (reply.reasoning if part.get("thought") else reply.text).append(part.get("text", ""))
+                if call := part.get("functionCall"):
+                    arguments = json.dumps(call.get("args") or {})
+                    reply.call_tool(len(reply.tools), call.get("id"), call.get("name"), arguments)
+            if candidate.get("finishReason"):
+                reply.outcome = "success"
+        if event.get("error"):
+            reply.outcome = "error"
+    return reply.reading(["promptTokenCount", "toolUsePromptTokenCount"], "output")
 
 
 def _anthropic(events: list[Json]) -> Reading:

@@ -27,7 +27,12 @@ OTHER = {
     "openssl": "gnutls",
     "boringssl": "gnutls",
 }
-JSON_ATTRIBUTES = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions")
+JSON_ATTRIBUTES = (
+    "gen_ai.input.messages",
+    "gen_ai.output.messages",
+    "gen_ai.system_instructions",
+    "gen_ai.tool.definitions",
+)
 
 
 class Place(NamedTuple):
@@ -109,8 +114,8 @@ def of_otlp(message, name, path):
 
 
 def leaves(value, name, path):
-    # A body and a tool's arguments are each one field, whatever they hold.
-    whole = name.endswith((".body", ".arguments"))
+    # A body, a tool's arguments and its schema are each one field, whatever they hold.
+    whole = name.endswith((".body", ".arguments", ".parameters"))
     if isinstance(value, dict):
         for key, item in value.items():
             yield from leaves(item, name if whole else f"{name}.{key}", (*path, key))

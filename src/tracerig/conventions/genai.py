@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from tracerig.conventions.otlp import Attributes, Record, Span
-from tracerig.conventions.reported import Reported, Values, json_text
+from tracerig.conventions.reported import Reported, Values, json_text, tool_names
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
 from tracerig.model.llm import Usage
 
@@ -73,12 +73,14 @@ def read(span: Span, attributes: Attributes) -> Reported:
     reasons = (values.get(list[str], "gen_ai.response.finish_reasons") or [])[-1:]
     reasons += [message.finish_reason or "" for message in (answered or [])[-1:]]
     settings = {name: values.get(kind, f"gen_ai.request.{name}") for name, kind in _SETTINGS.items()}
+    offered = values.get(list[Any], "gen_ai.tool.definitions")
     return Reported(
         span=span,
         kind="CLIENT",
         model=values.get(str, "gen_ai.request.model"),
         conversation=None if asked is None else tuple(turns),
         settings={name: value for name, value in settings.items() if value is not None},
+        tools=None if offered is None else tuple(tool_names(offered)),
         answer=None if answered is None else _parts(part for each in answered for part in each.parts),
         usage=usage(values),
         total_tokens=values.get(int, "gen_ai.usage.total_tokens"),

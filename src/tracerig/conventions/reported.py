@@ -1,6 +1,6 @@
 """One model call as a tracer's spans report it, whichever convention they follow."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -24,6 +24,8 @@ class Reported(Struct, frozen=True, kw_only=True):
     conversation: tuple[Turn, ...] | None = None
     # The request's `max_tokens`, `temperature`, `top_p` and `stream`.
     settings: Mapping[str, float] = {}
+    # The names of the tools that the request offered.
+    tools: tuple[str, ...] | None = None
     answer: tuple[Part, ...] | None = None
     usage: Usage = Usage()
     total_tokens: int | None = None
@@ -106,6 +108,16 @@ class Values:
 
     def http_status(self) -> int | None:
         return self.get(int, "http.response.status_code", "http.status_code")
+
+
+def tool_names(definitions: object) -> Iterator[str]:
+    """Of tools as any API defines them, or as the conventions do."""
+    match definitions:
+        case {"name": str(name)}:
+            yield name
+        case dict() | list():
+            for each in definitions.values() if isinstance(definitions, dict) else definitions:
+                yield from tool_names(each)
 
 
 def json_text(value: object) -> str:

@@ -112,6 +112,8 @@ class Result(Struct, frozen=True, kw_only=True):
     runs: tuple[RunResult, ...] = ()
     # The reason from the tracer's file, when it fails just as that file says it does.
     known_failure: str | None = None
+    # Whether each of its findings was known too. Such a result is as good as a pass for the exit status.
+    accepted: bool = False
     # "namespace", or "proxy-variables" where the kernel refused one; then a note says why.
     network: str | None = None
     notes: tuple[str, ...] = ()
@@ -149,4 +151,5 @@ class Results(Struct, frozen=True, kw_only=True):
         if "error" in verdicts:
             return 2
         failed = "fail" in verdicts or (self.strict and "skipped" in verdicts)
-        return 1 if failed or self.interrupted or "pass" not in verdicts else 0
+        proven = "pass" in verdicts or any(result.accepted for result in self.results)
+        return 1 if failed or self.interrupted or not proven else 0

@@ -50,7 +50,7 @@ def admit(result: Result, known: KnownFailure, fair: bool) -> Result:
         return result
     if not fair:
         return _noting(result, "the tracer's known failure does not excuse a run that did not take place")
-    return msgspec.structs.replace(result, known_failure=known.reason)
+    return msgspec.structs.replace(result, known_failure=known.reason, accepted=known.findings is not None)
 
 
 def accept(results: Results, file: Path) -> dict[str, KnownFailure]:

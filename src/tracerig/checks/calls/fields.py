@@ -11,6 +11,7 @@ from tracerig.checks.calls.values import by_value, canonical, same_finish
 from tracerig.checks.comparison import Comparison
 from tracerig.checks.truth import Made
 from tracerig.conventions import Reported
+from tracerig.conventions.reported import tool_names
 from tracerig.model.evidence import Action, Request
 from tracerig.model.ledger import Call
 from tracerig.model.llm import Reply, ToolCall
@@ -181,6 +182,11 @@ def _compare_span(into: Comparison, seen: Reported, made: Made, partly_read: boo
         into.offer(holder, "error type", None, seen.error_type or None)
     elif (seen.error_type or "").isdecimal() and (status or 0) >= 400:
         into.require(holder, "error type", str(status), seen.error_type)
+    offered = call.body.get("tools") or []
+    # A tool that the API has built in has a type, which a tracer may give as its name.
+    built_in = {each.get("type") for each in offered if isinstance(each, dict) and not any(tool_names(each))}
+    claimed = None if seen.tools is None else sorted(name for name in seen.tools if name not in built_in)
+    into.offer(holder, "offered tools", sorted(tool_names(offered)), claimed)
     usage = call.reply.usage
     if seen.total_tokens is not None and seen.usage.input_tokens is not None and not partly_read:
         total = (usage.input_tokens or 0) + (usage.output_tokens or 0)

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import pytest
+
+from tests.suite.helpers import subjects, tracerig
+
+# Between them, these runs hold every field of the evidence.
+CHECKS = [
+    "sdk-tool-loop --run=anthropic",
+    "sdk-token-counts --run=anthropic --run=openai-responses",
+    "hard-h2-streams hard-retry-429 langgraph-openai",
+    "sdk-tool-loop sdk-parts sdk-image sdk-cut-stream --run=openai-chat --tracer=otel",
+    "./linked-image --tracer=otel",
+]
+
+
+@pytest.fixture(scope="session")
+def real_runs(tmp_path_factory):
+    """Runs of real SDKs under real tracers, as they were saved, each with the levels that it passes."""
+    runs = {}
+    for arguments in CHECKS:
+        out = tmp_path_factory.mktemp("real")
+        done = tracerig("check", *arguments.split(), "--out", out, cwd=Path(__file__).parent)
+        assert done.returncode == 0, done.stdout
+        # The two that are left out search for what must be absent, and compare no field.
+        levels = (
+            ["llm", "otel"] if "otel" in arguments else ["bytes", "http", "llm", "graph", "otel", "process"]
+        )
+        runs |= {name: (subject, levels) for name, subject in subjects(out).items()}
+    return runs

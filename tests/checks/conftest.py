@@ -20,7 +20,7 @@ def real_runs(tmp_path_factory):
     runs = {}
     for arguments in CHECKS:
         out = tmp_path_factory.mktemp("real")
-        done = tracerig("check", *arguments.split(), "--out", out, cwd=Path(__file__).parent)
+        done = tracerig("check", *arguments.split(), "--seed=11", "--out", out, cwd=Path(__file__).parent)
         assert done.returncode == 0, done.stdout
         # The two that are left out search for what must be absent, and compare no field.
         levels = (

@@ -122,6 +122,13 @@ def sabotage(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def scoreboard(session: nox.Session) -> None:
+    """Make the scoreboard from results/scores/. With `-- --run [TRACER...]`, get those results first."""
+    install(session, "tests")
+    drive(session, "python", "-m", "ci.scoreboard", *session.posargs)
+
+
+@nox.session(default=False)
 def package(session: nox.Session) -> None:
     """Build the sdist and the wheel, and run the main job from each and from a git URL, elsewhere."""
     session.install("--constraint=constraints.txt", "uv")

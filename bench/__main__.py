@@ -19,7 +19,7 @@ FIGURES = {
     for figure in (
         *(overhead.claude, overhead.latency, overhead.burst, overhead.runtimes),
         *(overhead.files, overhead.startup),
-        *(parts.decode, parts.probes, parts.suite, parts.jobs, growth.volume, growth.calls),
+        *(parts.decode, parts.probes, parts.suite, parts.jobs, parts.column, growth.volume, growth.calls),
     )
 }
 

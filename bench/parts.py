@@ -149,3 +149,18 @@ def jobs(rig: Rig) -> Iterator[Figure]:
         value=ratio(samples, "--jobs 1", f"--jobs {cores}"),
         meaning="x as fast",
     )
+
+
+def column(rig: Rig) -> Iterator[Figure]:
+    """Once only, since it takes minutes. The cases before it fill the cache."""
+    check = [*TRACERIG, "check", "--tracer=otel", f"--out={rig.scratch}/column"]
+    seconds_of([*check, "sdk-whole", "openai-python", "agentscope-openai"])
+    seconds = seconds_of([*check, "--jobs=2"])
+    yield Figure(
+        work="a library's whole column, two cases at a time",
+        samples={"otel": [seconds]},
+        unit="s",
+        value=seconds / 60,
+        meaning="minutes",
+        at_most=5,
+    )

@@ -1,4 +1,6 @@
 import re
+from pathlib import Path
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import msgspec
@@ -6,7 +8,8 @@ import pytest
 
 from tests.suite.helpers import results, tracerig
 from tracerig.model.result import Check, Difference, Result
-from tracerig.report import merge, summarise, write_reports
+from tracerig.report import merge, read_results, summarise, write_reports
+from tracerig.report.board import state
 from tracerig.report.terminal import render
 
 HOSTILE = "<script>document.title='owned'</script>]]>\x1b[2J\x00\n```\n| [red]x[/red] <img src=x>"
@@ -105,10 +108,59 @@ def test_a_cell_opens_its_levels_in_a_browser(browser, tmp_path, scheme, backgro
     page.goto((tmp_path / "report.html").as_uri())
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == background
     assert not page.get_by_text("Evidence", exact=True).is_visible()
-    page.get_by_role("link", name="fail").click()
+    page.get_by_role("link", name="wrong").click()
     ledger, evidence = page.locator(".sides mark").all()
     assert (ledger.inner_text(), evidence.inner_text()[:8]) == ("LEDGER", "<script>")
     assert ledger.bounding_box()["x"] < evidence.bounding_box()["x"]
     assert page.get_by_text("tracerig check one").is_visible()
-    assert page.locator("script, img").count() == 0
+    assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
     assert len(fetched) == 1
+
+
+@pytest.fixture(scope="module")
+def merged(tmp_path_factory):
+    """The merged page of a real run and, as a second tracer, the same with one character changed."""
+    root = tmp_path_factory.mktemp("merged")
+    tracerig("check", "hard-keep-alive", "--out", root / "a b")
+    tracerig("check", "--recheck", root / "a b", "--sabotage", "change-text", "--out", root / "damaged")
+    damaged = read_results(root / "damaged")
+    renamed = [msgspec.structs.replace(each, tracer="other") for each in damaged.results]
+    write_reports(summarise(renamed), root / "damaged")
+    tracerig("report", root / "a b", root / "damaged", "--out", root / "all")
+    return (root / "all/report.html").as_uri()
+
+
+def test_a_merged_cell_leads_to_its_call_its_evidence_and_its_command(browser, merged):
+    page = browser.new_page(viewport={"width": 480, "height": 900})
+    page.goto(merged)
+    page.get_by_role("link", name="wrong 2/2").click()
+    run = page.locator(":target details").first
+    assert "`text` in llm.response" in run.inner_text()
+    assert [len(mark.inner_text()) for mark in run.locator("mark").all()[:2]] == [1, 1]
+    assert run.locator(".sides pre").first.bounding_box()["width"] > 400
+    for name in "The ledger", "The evidence", "The tracer's raw output", "Standard error":
+        address = run.get_by_role("link", name=name).evaluate("link => link.pathname")
+        assert Path(unquote(address)).exists()
+    run.get_by_role("link", name="Standard error").focus()
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.textContent").endswith("--sabotage=change-text --run=h1")
+    page.keyboard.press("Escape")
+    assert not page.locator(".panel:target").count()
+    assert page.evaluate("document.activeElement.id") == "at-hard-keep-alive/other"
+
+
+def test_a_row_sets_its_tracers_side_by_side(browser, merged):
+    page = browser.new_page()
+    page.goto(merged)
+    page.get_by_role("link", name="hard-keep-alive").click()
+    rows = [row.inner_text().split() for row in page.locator(":target tbody tr").all()]
+    assert rows == [["builtin", "right", "right"], ["other", "wrong", "text", "wrong", "text"]]
+
+
+def test_a_pass_without_what_its_case_is_about_is_not_reported():
+    checks = (Check(name="llm", verdict="pass", detail="", not_reported=("media", "pid")),)
+    assert [state(result(checks=checks), focus) for focus in [("media",), ("times",)]] == [
+        "not reported",
+        "right",
+    ]
+    assert [state(None), state(result(verdict="error"))] == ["not applicable", "no verdict"]

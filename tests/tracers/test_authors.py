@@ -71,6 +71,8 @@ def test_a_checkout_is_judged_and_only_a_change_turns_it_red(tmp_path):
     assert tracerig("accept", cwd=tmp_path).returncode == 0
     known = tomllib.loads((tmp_path / "known-failures.toml").read_text())
     assert known["one"]["findings"] == ["openai-chat: llm: input tokens"]
+    again = tracerig("check", "--recheck=results", "--known-failures=known-failures.toml", cwd=tmp_path)
+    assert (again.returncode, "1 failed as known" in again.stdout) == (0, True)
     status, said = check(1, 0)
     assert (status, "1 failed as known" in said) == (0, True)
     status, said = check(1, 1)

@@ -87,12 +87,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.recheck and (
-        args.live or args.seed is not None or args.tracer != DEFAULT_TRACER or args.run or args.known_failures
-    ):
+    if args.recheck and (args.live or args.seed is not None or args.tracer != DEFAULT_TRACER or args.run):
         raise InputError(
             "a saved run has its own tracer, seed and provider.",
-            "Drop --tracer, --seed and --live, and any --run or --known-failures.",
+            "Drop --tracer, --seed and --live, and any --run.",
         )
     out, log = console(), console(stderr=True)
     cases = [] if args.recheck else find_cases(args.cases)

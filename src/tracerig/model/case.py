@@ -72,6 +72,7 @@ class _File(_Runs, frozen=True, kw_only=True):
     description: Annotated[str, Meta(min_length=1)]
     levels: Annotated[tuple[Level, ...], Meta(min_length=1)] = DEFAULT_LEVELS
     default: bool = True
+    focus: tuple[str, ...] = ()
     proxy_mode: Literal["local-stream", "forward"] = "local-stream"
     upstream_base_url: str | None = None
     upstream_api_key_env: str | None = None
@@ -94,6 +95,8 @@ class Case(Struct, frozen=True, kw_only=True):
     # Whether it runs when no case is named. A case that reaches a real provider never does.
     default: bool
     levels: tuple[Level, ...] = ()
+    # The optional fields that it is about. A pass that leaves one out is shown as not reported.
+    focus: tuple[str, ...] = ()
     live: bool = False
     upstream_base_url: str | None = None
     upstream_api_key_env: str | None = None
@@ -135,6 +138,7 @@ def load_case(path: Path) -> Case:
         description=top.description,
         levels=tuple(level for level in LEVELS if level in top.levels),
         default=top.default and not live,
+        focus=top.focus,
         live=live,
         upstream_base_url=top.upstream_base_url,
         upstream_api_key_env=top.upstream_api_key_env,

@@ -129,7 +129,9 @@ class Result(Struct, frozen=True, kw_only=True):
     # The command that repeats this result.
     repeat: str = ""
     about: About | None = None
-    # Where the case's files are, from the folder of results.json. Each run has its own folder in there.
+    # The optional fields that the case is about.
+    focus: tuple[str, ...] = ()
+    # Where the case's files are, each run's in its own folder. In results.json it is relative to that file.
     folder: str = ""
 
 

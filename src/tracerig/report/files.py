@@ -4,10 +4,11 @@ import datetime
 import os
 import platform
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tracerig import __version__
 from tracerig.formats import read_json
@@ -77,6 +78,7 @@ def missing(case: str, tracer: str, started: str = "") -> Result:
 
 
 def write_reports(results: Results, out: Path) -> None:
+    results = _moved(results, lambda folder: os.path.relpath(folder, out))
     # All are drawn up first, so that an interrupt hardly has time to leave old and new side by side.
     reports = {
         RESULTS: msgspec.json.format(msgspec.json.encode(results)) + b"\n",
@@ -90,7 +92,13 @@ def write_reports(results: Results, out: Path) -> None:
 
 
 def read_results(folder: Path) -> Results:
-    return read_json(folder / RESULTS, Results, "Name the --out folder of a `tracerig check`.")
+    results = read_json(folder / RESULTS, Results, "Name the --out folder of a `tracerig check`.")
+    return _moved(results, lambda inner: os.path.abspath(folder / inner))
+
+
+def _moved(results: Results, place: Callable[[str], str]) -> Results:
+    moved = (replace(each, folder=place(each.folder)) if each.folder else each for each in results.results)
+    return replace(results, results=tuple(moved))
 
 
 def _replace(file: Path, content: bytes) -> None:

@@ -20,20 +20,20 @@ _SIGNS = {
 def markdown(results: Results) -> str:
     columns, lines = board(results)
     rows = [
-        ["case", *(_escape(f"{column.tracer} ({column.passed}/{column.judged})") for column in columns)],
+        ["case", *(escape(f"{column.tracer} ({column.passed}/{column.judged})") for column in columns)],
         ["---"] * (len(columns) + 1),
-        *([_escape(line.case), *map(_cell, line.cells)] for line in lines),
+        *([escape(line.case), *map(_cell, line.cells)] for line in lines),
     ]
     versions = [column.version for column in columns if column.version]
     parts = [
         f"## tracerig: {tally(results)}",
-        _escape("; ".join([*versions, results.machine])),
+        escape("; ".join([*versions, results.machine])),
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
     ]
     for result in results.results:
         if label(result) in ("fail", "error", "skipped"):
             parts += [
-                f"### {_escape(f'{result.case}, {result.tracer}')}",
+                f"### {escape(f'{result.case}, {result.tracer}')}",
                 _fenced("\n".join([*explain(result), *unreported(result)])),
             ]
     return "\n\n".join(parts) + "\n"
@@ -46,7 +46,7 @@ def _cell(result: Result | None) -> str:
     return f"{_SIGNS[label(result)]} {label(result)}" + (f": {', '.join(failed)}" if failed else "")
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|#&!~$@:]", r"\\\g<0>", " ".join(printable(text).split()))
 
 

@@ -12,6 +12,7 @@ import msgspec
 from tracerig.checks import SABOTAGE
 from tracerig.errors import InputError, MissingPrerequisite, TracerigError, suggest
 from tracerig.model.case import Case, Run
+from tracerig.model.known import read_known_failures
 from tracerig.model.result import Result, Results
 from tracerig.process import Network, OutOfTime, raise_if_aborted
 from tracerig.report import now
@@ -67,6 +68,11 @@ def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Result
     for name in set(names) - there:
         raise InputError(f"{folder} holds no run of '{name}'.", suggest(name, there))
     chosen = [(place, case) for place, case in found if case.case in (names or there)]
+    if options.known_failures:
+        known = read_known_failures(options.known_failures)
+        chosen = [
+            (at, msgspec.structs.replace(case, known_failure=known.get(case.case))) for at, case in chosen
+        ]
     return run_jobs([functools.partial(judge_case, place, case, options) for place, case in chosen], options)
 
 
@@ -117,6 +123,7 @@ class _Runner:
             asked=case.levels,
             offered=offered,
             known_failure=self._tracer.known_failure(case.name),
+            focus=case.focus,
             about=self._tracer.about,
             some_runs=some_runs,
             repeat=self._repeat(case, seed),

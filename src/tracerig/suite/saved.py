@@ -71,6 +71,7 @@ class SavedCase(Struct, frozen=True, kw_only=True):
     # The command that records it again.
     repeat: tuple[str, ...]
     known_failure: KnownFailure | None = None
+    focus: tuple[str, ...] = ()
     about: About | None = None
     # Whether some of its runs were left out on request.
     some_runs: bool = False

@@ -1,7 +1,6 @@
 """From a saved case to its result."""
 
 import contextlib
-import os
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -86,7 +85,8 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         partial=some_levels or some_runs,
         repeat=shlex.join([*case.repeat, *flags]),
         about=case.about,
-        folder=os.path.relpath(folder, options.out),
+        focus=case.focus,
+        folder=str(folder.absolute()),
     )
     # Damage that we did ourselves is no failure of the tracer's, known or not.
     if case.known_failure and not options.sabotage and verdict in ("pass", "fail"):

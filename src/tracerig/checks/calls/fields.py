@@ -74,8 +74,8 @@ def compare_request(into: Comparison, claim: Claim, call: Call, history: History
     assert claim.request
     holder, request = claim.holder(claim.request), claim.request.request or Request()
     into.require(holder, "model", call.model, model_of(request))
-    if call.outcome == "success":
-        into.require(holder, "status", "success", claim.request.status)
+    # The provider had the whole request, but a tracer may give it the status of its call.
+    into.require(holder, "status", "success", claim.request.status, claim.request.status == call.outcome)
     if request.body is not None:
         into.require(holder, "body", canonical_body(call.body), canonical_body(request.body))
     if claim.source and request.conversation is None:

@@ -6,7 +6,7 @@ from tests.suite.helpers import subjects, tracerig
 
 # Between them, these runs hold every field of the evidence.
 CHECKS = [
-    "sdk-tool-loop --run=anthropic",
+    "sdk-tool-loop sdk-reasoning --run=anthropic",
     "sdk-token-counts --run=anthropic --run=openai-responses",
     "hard-h2-streams hard-retry-429 langgraph-openai",
     "sdk-tool-loop sdk-parts sdk-image sdk-cut-stream --run=openai-chat --tracer=otel",

@@ -60,6 +60,8 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     echo: str | None = None
     deltas: Count = 8
     reasoning_deltas: Annotated[int, Meta(ge=0)] = 0
+    # Count reasoning tokens even with no events of reasoning.
+    hidden_reasoning: bool = False
     # Grow a drawn reply to at least this many bytes.
     reply_bytes: Annotated[int, Meta(ge=0)] = 0
     tools: tuple[Tool, ...] = ()

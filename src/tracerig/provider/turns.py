@@ -31,7 +31,7 @@ def draw_turn(script: Script, request: bytes, prompt: Prompt, *, silent: bool = 
     """The same seed and request always give the same turn. Raises BadRequest."""
     draw = random.Random(hashlib.sha256(b"%d\n" % script.seed + request).digest())
     cached = draw.randrange(100, 900)
-    reasoning = draw.randrange(10, 90) if script.reasoning_deltas else 0
+    reasoning = draw.randrange(10, 90) if script.reasoning_deltas or script.hidden_reasoning else 0
     tokens = Tokens(
         input=cached + draw.randrange(10, 9000),
         cached=cached if script.prompt_cache else 0,

@@ -281,6 +281,16 @@ def test_turns_go_on_through_stored_responses_and_items(start):
         api.create(model="m", input=[{"type": "item_reference", "id": "msg_gone"}])
 
 
+def test_responses_items_have_what_clients_need_to_keep_them(start):
+    provider = start(faithful=True, reasoning_deltas=1, turns=[TWO_CALLS])
+    api, tools = sdk(openai.OpenAI, provider, "/v1").responses, [{"type": "function", "name": "bash"}]
+    thought, said, *calls = api.create(model="m", input="hi", tools=tools).output
+    assert (bool(thought.encrypted_content), said.phase) == (True, "commentary")
+    made = [each.to_dict() for each in calls]
+    results = [{"type": "function_call_output", "call_id": each.call_id, "output": ""} for each in calls]
+    assert api.create(model="m", input=HI + made + results).output[-1].phase == "final_answer"
+
+
 def test_turns_do_not_go_with_tools_beside_them():
     with pytest.raises(InputError, match="belong inside"):
         convert({"turns": [{}], "commands": ["ls"]}, Script, "the test")

@@ -183,11 +183,13 @@ def output(turn: Turn) -> list[Json]:
     items: list[Json] = []
     if turn.reasoning:
         summary = {"type": "summary_text", "text": "".join(turn.reasoning)}
-        items.append({"id": f"rs_{turn.id}", "type": "reasoning", "summary": [summary]})
+        sealed = {"encrypted_content": f"sealed-{turn.id}"} if turn.faithful else {}
+        items.append({"id": f"rs_{turn.id}", "type": "reasoning", "summary": [summary]} | sealed)
     if turn.text:
         part = {"type": "output_text", "text": "".join(turn.text), "annotations": []}
         message = {"id": f"msg_{turn.id}", "type": "message", "status": "completed", "role": "assistant"}
-        items.append(message | {"content": [part]})
+        phase = {"phase": "commentary" if turn.tools else "final_answer"} if turn.faithful else {}
+        items.append(message | phase | {"content": [part]})
     for tool in turn.tools:
         call = {"status": "completed", "call_id": f"call_{tool.id}", "name": tool.name}
         if tool.free_text:

@@ -12,29 +12,34 @@ from tracerig.tracers.mitmproxy import llm_replies
 
 ASKED = [{"role": "user", "content": "ping"}]
 TOOL = {"type": "function", "name": "echo", "parameters": {}}
+GEMINI = "/v1beta/models/m:generateContent"
 REQUESTS = {
     "/v1/chat/completions": ({"messages": ASKED}, {"type": "function", "function": TOOL}),
     "/v1/responses": ({"input": ASKED}, TOOL),
     "/v1/messages": ({"messages": ASKED, "max_tokens": 9}, {"name": "echo", "input_schema": {}}),
+    GEMINI: ({"contents": [{"role": "user", "parts": [{"text": "ping"}]}]}, {"functionDeclarations": [TOOL]}),
 }
 
 
-def response_facts(outcome, reply):
+def response_facts(outcome, reply, *names):
     tools = [(each.name, each.id, by_value(each.arguments)) for each in reply.tool_calls]
-    return outcome, reply.text, reply.reasoning, tools, reply.usage.input_tokens, reply.usage.output_tokens
+    return outcome, reply.text, reply.reasoning, tools, reply.usage, reply.finish_reason, names
 
 
 def read(client, path, body):
     received = bytearray()
-    with client.stream("POST", path, json=body) as response:
+    if path == GEMINI and body["stream"]:
+        path = path.replace(":generate", ":streamGenerate")
+    with client.stream("POST", path, json=body, params={"alt": "sse"} if body["stream"] else {}) as response:
         try:
             for chunk in response.iter_bytes():
                 received += chunk
         except httpx.TransportError:
             assert received
     texts = llm_replies.event_data(bytes(received)) if body["stream"] else [received]
-    outcome, reply = llm_replies.reader_for(path)(list(llm_replies.objects(texts)))
-    return response_facts(outcome, msgspec.convert(reply, Reply))
+    said = llm_replies.reader_for(path)(list(llm_replies.objects(texts)))
+    reply = msgspec.convert(said["response"], Reply)
+    return response_facts(said["status"], reply, said["response_model"], said["response_id"])
 
 
 @pytest.mark.parametrize(
@@ -54,6 +59,8 @@ def test_each_api_is_read_as_the_ledger_has_it(tmp_path, fault, outcome):
             for stream in ([True] if fault else [True, False])
         ]
     calls = provider.ledger().calls
-    assert claimed == [response_facts(call.outcome, call.reply) for call in calls]
+    assert claimed == [
+        response_facts(call.outcome, call.reply, call.response_model, call.response_id) for call in calls
+    ]
     assert {call.outcome for call in calls} == {outcome}
     assert sum(bool(call.reply.tool_calls) for call in calls) == len(calls) // 2

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import llm_replies  # type: ignore[import-not-found]
+import llm_replies  # type: ignore[import-not-found, unused-ignore]
 from mitmproxy import ctx, http  # type: ignore[import-not-found]
 from mitmproxy.net import encoding  # type: ignore[import-not-found]
 from OpenSSL import crypto  # type: ignore[import-not-found]
@@ -52,35 +52,31 @@ class Evidence:
         links: list[Json] = []
         for flow in self._flows:
             actions += _messages(flow)
-            for number, (body, (status, reply)) in enumerate(self._calls(flow)):
-                call = f"{flow.id}.call{number}"
-                actions += [
-                    {"id": call, "kind": "llm.call", "status": status},
-                    {"id": f"{call}.request", "kind": "llm.request", "request": {"body": body}},
-                    {"id": f"{call}.response", "kind": "llm.response", "status": status, "response": reply},
-                ]
-                links += [
-                    {"parent": call, "child": f"{call}.{half}", "role": f"llm.call.{half}"}
-                    for half in ("request", "response")
-                ]
+            for number, (body, response, more) in enumerate(self._calls(flow)):
+                own, linking = llm_replies.call(
+                    f"{flow.id}.call{number}", _path(flow), body, response, **more
+                )
+                actions += own
+                links += linking
         errors = [f"flow {flow.id}: {flow.error.msg}" for flow in self._flows if flow.error]
         evidence = {"version": 1, "diagnostics": errors, "actions": actions, "links": links}
         Path(ctx.options.evidence_file).write_text(json.dumps(evidence))
 
-    def _calls(self, flow: http.HTTPFlow) -> Iterator[tuple[Json, tuple[str, Json]]]:
-        """Each call of a flow: its request's body, and its outcome with its reply."""
+    def _calls(self, flow: http.HTTPFlow) -> Iterator[tuple[Json, Json, Json]]:
+        """Each call of a flow: its request's body, its response, and what HTTP tells of it."""
         read = llm_replies.reader_for(_path(flow))
         if read is None:
             return
         if flow.websocket:
             for body, events in _turns(flow.websocket.messages):
-                yield body, read(events)
+                yield body, read(events), {}
         elif flow.request.method == "POST":
+            status = flow.response and flow.response.status_code
+            ended = (flow.response and flow.response.timestamp_end) or (flow.error and flow.error.timestamp)
+            seconds = {"start_ns": flow.request.timestamp_start, "end_ns": ended}
+            more = {"http_status": status} | {key: int(at * 1e9) for key, at in seconds.items() if at}
             for body in llm_replies.objects([flow.request.get_content(strict=False)]):
-                if flow.response and flow.response.status_code >= 400:
-                    yield body, ("error", {})
-                else:
-                    yield body, read(self._events(flow))
+                yield body, {"status": "error"} if (status or 0) >= 400 else read(self._events(flow)), more
 
     def _events(self, flow: http.HTTPFlow) -> list[Json]:
         if not flow.response:

@@ -13,6 +13,7 @@ from tests.toolchains.helpers import output, script
 from tracerig.errors import BuildError, InputError
 from tracerig.process import Network
 from tracerig.toolchains import build, status, tool
+from tracerig.toolchains.releases import at_release
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +89,33 @@ def test_a_project_gets_what_its_lock_file_pins_and_runs_no_install_script(demo,
 
     (project / "main.js").write_text('console.log("changed")')
     assert output(node.path, build(scripts).path / "main.js") == "changed"
+
+
+@pytest.mark.parametrize(
+    ("lock", "release", "version"),
+    [
+        ("", "", "2.0.0"),
+        ("pins", "", "1.0.0"),
+        ("pins", "latest", "2.0.0"),
+        ("", "1.0.0", "1.0.0"),
+        ("pins", "./2.0.0", "2.0.0"),
+    ],
+)
+def test_a_tracers_package_is_added_to_a_project(
+    demo, node, recipe, project, tmp_path, monkeypatch, lock, release, version
+):
+    pinned = {"": {"dependencies": {"demo-cli": "1.0.0"}}, "node_modules/demo-cli": {"version": "1.0.0"}}
+    (project / "pins").mkdir()
+    for folder, locked in (project, {"": {}}), (project / "pins", pinned):
+        (folder / "package.json").write_text(json.dumps(locked[""]))
+        (folder / "package-lock.json").write_text(json.dumps({"lockfileVersion": 3, "packages": locked}))
+    (project / "main.js").write_text('console.log(require("demo-cli/package.json").version)')
+    monkeypatch.chdir(tmp_path)
+    added = recipe(f'kind = "npm-project"\nadded = ["demo-cli"]\nlock = "{lock}"')
+    built = build(at_release(added, release) if release else added)
+    assert (built.added, output(node.path, built.path / "main.js")) == (f"demo-cli {version}", version)
+    assert not (built.path / "node_modules/demo-cli").is_symlink()
+    assert not (built.path / "node_modules/demo-cli/seen").exists()
 
 
 def test_the_users_own_binary_is_used_in_place(demo, tmp_path, cache, monkeypatch):

@@ -48,15 +48,7 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
     def _latest(self, cache: Cache) -> str:
         if cache.dry:
             raise Pending(f"the latest {self.package}", provisions=True)
-        node = tools.find("node", cache, self.node)
-        view = ["view", *QUIET, f"{self.package}@latest", "version"]
-        try:
-            return ask([node.path.with_name("npm"), *view], env=npm_environment(node, cache))
-        except NoAnswer as error:
-            raise BuildError(
-                f"npm cannot tell the latest version of {self.package}: {error}.",
-                "Check the network and `npm config get registry`, or name a version.",
-            ) from error
+        return latest_version(self.package, self.node, cache)
 
     def _installed(self, version: str, cache: Cache) -> Artifact:
         node = tools.find("node", cache, self.node)
@@ -80,6 +72,18 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
         inputs = [spec, launcher, tools.numbers(node.version)[0]]
         folder = cache.entry(self.name, inputs, install, title=spec, provisions=True)
         return self.artifact(folder / launcher, version, node.bin_dirs)
+
+
+def latest_version(package: str, oldest_node: str, cache: Cache) -> str:
+    node = tools.find("node", cache, oldest_node)
+    view = ["view", *QUIET, f"{package}@latest", "version"]
+    try:
+        return ask([node.path.with_name("npm"), *view], env=npm_environment(node, cache))
+    except NoAnswer as error:
+        raise BuildError(
+            f"npm cannot tell the latest version of {package}: {error}.",
+            "Check the network and `npm config get registry`, or name a version.",
+        ) from error
 
 
 def npm_environment(node: tools.Tool, cache: Cache) -> dict[str, str]:

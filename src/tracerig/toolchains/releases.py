@@ -11,7 +11,8 @@ from packaging.version import InvalidVersion, Version
 
 from tracerig.errors import InputError
 from tracerig.toolchains.cache import Cache, contents, sources
-from tracerig.toolchains.npm import NpmRecipe
+from tracerig.toolchains.npm import NpmRecipe, latest_version
+from tracerig.toolchains.npm_project import NpmProjectRecipe, package_name
 from tracerig.toolchains.recipe import Recipe
 from tracerig.toolchains.virtualenv import VirtualenvRecipe, newest
 
@@ -36,6 +37,8 @@ def at_release(recipe: Recipe, release: str) -> Recipe:
             )
     if isinstance(recipe, NpmRecipe):
         return replace(recipe, version=release, setting="")
+    if isinstance(recipe, NpmProjectRecipe) and recipe.added:
+        return _project_at(recipe, release)
     if not isinstance(recipe, VirtualenvRecipe):
         raise InputError(f"{recipe.name} is a {recipe.kind} recipe, which has no releases.", "Drop the @.")
     first, *rest = packages = recipe.added or recipe.requirements
@@ -56,6 +59,15 @@ def at_release(recipe: Recipe, release: str) -> Recipe:
         setting="",
     )
     return replace(loosened, **{"added" if recipe.added else "requirements": tuple(chosen)})
+
+
+def _project_at(recipe: NpmProjectRecipe, release: str) -> Recipe:
+    names = [package_name(each) for each in recipe.added]
+    if release == LATEST:
+        newest_ones = (f"{name}@{latest_version(name, recipe.node, Cache())}" for name in names)
+        return replace(recipe, added=tuple(newest_ones))
+    revision = _revision(Path(release)) if is_local(release) else ""
+    return replace(recipe, added=(f"{names[0]}@{release}", *recipe.added[1:]), revision=revision)
 
 
 def _bare(requirement: str) -> str:

@@ -15,6 +15,7 @@ from tracerig.model.case import BUILD, Case
 from tracerig.model.result import About, KnownFailure, Level
 from tracerig.paths import cache_dir
 from tracerig.toolchains import Recipe, build, recipes
+from tracerig.toolchains.npm_project import NpmProjectRecipe
 from tracerig.toolchains.releases import at_release, is_local
 from tracerig.toolchains.virtualenv import VirtualenvRecipe
 from tracerig.tracers.commands import Commands
@@ -45,7 +46,10 @@ class DescribedTracer:
         self._placeholders = {"here": str(here), "cache": str(cache_dir()), "python": sys.executable}
         self.name, self.relays = spec.name, spec.relays
         own = (name for name, recipe in self._recipes.items() if recipe.folder == here)
-        self._release, self._released = release, spec.release or next(own, "")
+        self._release, self._released = (
+            release,
+            spec.node.project if spec.node else spec.release or next(own, ""),
+        )
         self._at_release = cache(at_release)
         if release:
             if not (spec.python or self._released):
@@ -65,7 +69,7 @@ class DescribedTracer:
         lines += [
             " ".join(each) for each in (*spec.setup, spec.daemon and spec.daemon.start, spec.wrap) if each
         ]
-        lines += spec.python.startup.strip().splitlines() if spec.python else []
+        lines += [line for each in (spec.python, spec.node) if each for line in each.startup.splitlines()]
         lines += [line for text in spec.files.values() for line in text.splitlines()]
         return About(
             group=spec.group,
@@ -76,7 +80,7 @@ class DescribedTracer:
         )
 
     def adapt(self, recipe: Recipe) -> Recipe:
-        python = self._spec.python
+        python, node = self._spec.python, self._spec.node
         if python and isinstance(recipe, VirtualenvRecipe) and recipe.folder != self._here:
             recipe = msgspec.structs.replace(
                 recipe,
@@ -84,6 +88,9 @@ class DescribedTracer:
                 constraints=python.constraints and str(self._here / python.constraints),
                 preferred=tuple(filter(None, [recipe.constraints])),
             )
+        elif node and isinstance(recipe, NpmProjectRecipe) and recipe.name == node.project:
+            lock = node.lock and str(self._here / node.lock)
+            recipe = msgspec.structs.replace(recipe, added=node.install, lock=lock)
         elif python or recipe.name != self._released:
             return recipe
         return self._at_release(recipe, self._release) if self._release else recipe
@@ -105,7 +112,7 @@ class DescribedTracer:
                 raise MissingPrerequisite(tried.complaint.removeprefix("tracerig: "))
             if spec.version:
                 return commands.output(spec.version).strip().partition("\n")[0]
-        return ", ".join(f"{each.name} {each.version}" for each in artifacts)
+        return ", ".join(each.added or f"{each.name} {each.version}" for each in artifacts)
 
     def session(self, stage: Stage) -> AbstractContextManager[Session]:
         return open_session(self._spec, stage, self._placeholders)
@@ -115,7 +122,7 @@ class DescribedTracer:
         everywhere = named(msgspec.structs.replace(self._spec, cases={}), BUILD)
         return (
             everywhere
-            | ({self._spec.release} - {""})
+            | ({self._spec.release, self._spec.node.project if self._spec.node else ""} - {""})
             | {name for name in named(self._spec, BUILD) if self._recipes[name].folder == self._here}
         )
 

@@ -11,6 +11,7 @@ from tracerig.model import settings
 from tracerig.model.result import Level
 from tracerig.toolchains import recipes
 from tracerig.toolchains.npm import NpmRecipe
+from tracerig.toolchains.npm_project import read_package
 from tracerig.toolchains.virtualenv import VirtualenvRecipe
 from tracerig.tracers import tracer_names
 from tracerig.tracers.spec import Spec
@@ -46,6 +47,9 @@ def _listed(folder: Path) -> Listed:
 def _version(spec: Spec, folder: Path) -> str:
     if spec.python:
         return _pinned(spec.python.install[0], folder / spec.python.constraints)
+    if spec.node:
+        first = spec.node.install[0]
+        return f"{first} {read_package(folder / spec.node.lock).dependencies[first]}"
     known = recipes([folder])
     match known.get(spec.release) or next((each for each in known.values() if each.folder == folder), None):
         case VirtualenvRecipe() as recipe:

@@ -34,10 +34,9 @@ def load_spec(file: Path, recipes: Collection[str], cases: Iterable[Case], known
     spec = msgspec.structs.replace(spec, files=texts, known_failures=spec.known_failures | accepted)
     try:
         _check_shape(spec)
-        if spec.release and spec.release not in recipes:
-            raise InputError(
-                f"`release` names '{spec.release}', which is no recipe.", suggest(spec.release, recipes)
-            )
+        for key, name in ("release", spec.release), ("node.project", spec.node and spec.node.project):
+            if name and name not in recipes:
+                raise InputError(f"`{key}` names '{name}', which is no recipe.", suggest(name, recipes))
         _check_placeholders(spec, recipes)
         _check_cases(spec, file.parent, cases)
     except InputError as error:
@@ -80,6 +79,7 @@ def _values(spec: Spec) -> Iterator[tuple[str, str, object]]:
     for key in ("version", "require", "probe", "files", "attach"):
         yield "", key, getattr(spec, key)
     yield "", "python.startup", spec.python and spec.python.startup
+    yield "", "node.startup", spec.node and spec.node.startup
     for name, inner in (("daemon", spec.daemon), ("evidence", spec.evidence)):
         for key, value in msgspec.structs.asdict(inner).items() if inner else ():
             yield "", f"{name}.{key}", value

@@ -100,6 +100,15 @@ class _Session:
             (folder / "sitecustomize.py").write_text(self._commands.fill(self._spec.python.startup), "utf-8")
             paths = folder, self._commands.env.get("PYTHONPATH")
             self._workload_env = {"PYTHONPATH": os.pathsep.join(str(each) for each in paths if each)}
+        if (node := self._spec.node) and node.startup:
+            # A module finds packages only from where it lies.
+            (folder := self._stage.scratch / "node").mkdir()
+            (folder / "node_modules").symlink_to(
+                self._commands.path(f"${{build.{node.project}}}/node_modules")
+            )
+            (module := folder / "startup.mjs").write_text(self._commands.fill(node.startup), "utf-8")
+            options = f"--import={module.as_uri()} {self._commands.env.get('NODE_OPTIONS', '')}"
+            self._workload_env["NODE_OPTIONS"] = options.strip()
         for command in self._setup:
             self._commands.output(command)
         if self.daemon and not self.daemon.attaches:

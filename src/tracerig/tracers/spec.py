@@ -66,6 +66,19 @@ class PythonSpec(_Table, frozen=True, kw_only=True):
                 raise ValueError(f"'{each}' is not a requirement such as `name` or `name>=2`") from error
 
 
+class NodeSpec(_Table, frozen=True, kw_only=True):
+    """A library, which is installed beside the packages of a Node workload."""
+
+    # The first is the one that NAME@VERSION is about.
+    install: Annotated[tuple[Annotated[str, Meta(pattern=r"^@?\w")], ...], Meta(min_length=1)]
+    # A folder with a package.json and its lock file, which take the place of the workload's own.
+    lock: str = ""
+    # A module that each Node process of the workload imports first.
+    startup: str = ""
+    # The workload's `npm-project` recipe.
+    project: str = "sdk-node"
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     """What a case, or one of its runs, may set for itself."""
 
@@ -111,6 +124,7 @@ class Spec(Settings, frozen=True, kw_only=True):
     helpers: tuple[str, ...] = ()
     binaries: Binaries | None = None
     python: PythonSpec | None = None
+    node: NodeSpec | None = None
     # The recipe that NAME@VERSION is about. By default it is the first in the build.toml beside the file.
     release: str = ""
     # Prints the tracer's version.

@@ -33,6 +33,7 @@ jobs:
           - canary-opencode
           - claude-code
           - codex-rustls
+          - gemini-cli
           - opencode-bun
           - swarm-claude
     steps:
@@ -65,7 +66,7 @@ jobs:
       - run: >-
           ./nox -s cli -- report results/results-* --out report --expect
           acp-task canary-claude canary-codex canary-gemini canary-kimi canary-opencode
-          claude-code codex-rustls opencode-bun swarm-claude
+          claude-code codex-rustls gemini-cli opencode-bun swarm-claude
       - run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
         if: ${{ !cancelled() }}
       - uses: actions/upload-artifact@v4

@@ -12,7 +12,8 @@ DAEMON = '[daemon]\nstart = ["d"]\n'
 
 
 def test_the_shipped_tracers_load():
-    assert [load_tracer(name).name for name in tracer_names()] == ["actrail", "builtin", "mitmproxy", "otel"]
+    assert [load_tracer(name).name for name in tracer_names()] == tracer_names()
+    assert {"actrail", "builtin", "mitmproxy", "otel"} <= set(tracer_names())
 
 
 @pytest.mark.parametrize(

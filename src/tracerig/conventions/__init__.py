@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-from tracerig.conventions import genai
+from tracerig.conventions import genai, langfuse, logfire, openinference
 from tracerig.conventions.otlp import Record, Span, read_export
 from tracerig.conventions.reported import Reported
 
 __all__ = ["Record", "Reported", "Span", "read_calls", "read_export"]
 
-_CONVENTIONS: tuple[Callable[[Sequence[Span], Sequence[Record]], list[Reported]], ...] = (genai.calls,)
+_CONVENTIONS: tuple[Callable[[Sequence[Span], Sequence[Record]], list[Reported]], ...] = (
+    openinference.calls,
+    langfuse.calls,
+    logfire.calls,
+    genai.calls,
+)
 # SDKs that emit spans of their own as soon as any tracer is set up. Those are not the tracer's work.
 _SDK_SCOPES = ("com.anthropic.sdk.",)
 
@@ -19,6 +24,6 @@ def read_calls(spans: Sequence[Span], records: Sequence[Record] = ()) -> list[Re
     calls: list[Reported] = []
     for convention in _CONVENTIONS:
         calls += convention(unread, records)
-        read = {id(call.span) for call in calls}
-        unread = [span for span in unread if id(span) not in read]
+        read = {each for call in calls for each in (call.span.id, *call.also)}
+        unread = [span for span in unread if span.id not in read]
     return calls

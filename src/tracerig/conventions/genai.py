@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from tracerig.conventions import genai_older
 from tracerig.conventions.otlp import Attributes, Record, Span
 from tracerig.conventions.reported import Reported, Values, json_text, tool_names
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
@@ -41,20 +43,40 @@ class _Message(Struct):
 
 
 def calls(spans: Sequence[Span], records: Sequence[Record]) -> list[Reported]:
-    inferences = [span for span in spans if span.attributes.get("gen_ai.operation.name") in _INFERENCE]
-    details = defaultdict(list)
+    inferences = [span for span in spans if is_inference(span)]
+    logged = defaultdict(list)
     for record in records:
-        if record.name == _DETAILS:
-            details[record.span].append(record.attributes)
+        logged[record.span].append(record)
     # A framework's own span around a client's span is not a second call.
     chosen = [span for span in inferences if span.kind == "CLIENT"] or inferences
-    return [read(span, _with_details(span, details[span.id])) for span in chosen]
+    return [read(span, _with_content(span, logged[span.id])) for span in chosen]
 
 
-def _with_details(span: Span, logged: list[Attributes]) -> Attributes:
+def is_inference(span: Span) -> bool:
+    # OpenLLMetry wrote the second before the conventions had a name for the operation.
+    named, older = span.attributes.get("gen_ai.operation.name"), span.attributes.get("llm.request.type")
+    return named in _INFERENCE or (named is None and older in ("chat", "completion"))
+
+
+def _with_content(span: Span, records: list[Record]) -> Attributes:
     """The content may be in an event, which is a log record or a part of the span."""
     events = [event.attributes for event in span.events if event.name == _DETAILS]
-    return {key: value for each in (*logged, *events, span.attributes) for key, value in each.items()}
+    logged = [record.attributes for record in records if record.name == _DETAILS]
+    places = (genai_older.content(span, records), *logged, *events, span.attributes)
+    return {key: value for each in places for key, value in each.items()}
+
+
+def translated(span: Span, attributes: Attributes, *, either_model: bool) -> Reported:
+    """For a convention that asks for no span kind. `attributes` are what its own would be in this one."""
+    return replace(read(span, span.attributes | attributes), kind=None, either_model=either_model)
+
+
+def settings_of(parameters: Attributes) -> Attributes:
+    """Those that are judged, among the parameters of a request to any API."""
+    limits = (parameters.get(f"max_{word}tokens") for word in ("", "completion_", "output_"))
+    return {name: parameters.get(name) for name in _SETTINGS} | {
+        "max_tokens": next(filter(None, limits), None)
+    }
 
 
 def read(span: Span, attributes: Attributes) -> Reported:

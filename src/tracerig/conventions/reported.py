@@ -18,9 +18,13 @@ class Reported(Struct, frozen=True, kw_only=True):
     """What the spans leave out is None."""
 
     span: Span
+    # The ids of further spans that are part of this call.
+    also: tuple[str, ...] = ()
     # The kind that the convention gives the span of a call to another process, if it says.
     kind: Kind | None = None
     model: str | None = None
+    # The convention has one place for the model, which may hold the one that the reply names.
+    either_model: bool = False
     conversation: tuple[Turn, ...] | None = None
     # The request's `max_tokens`, `temperature`, `top_p` and `stream`.
     settings: Mapping[str, float] = {}
@@ -55,7 +59,12 @@ class Reported(Struct, frozen=True, kw_only=True):
             http_status=self.http_status,
         )
         messages = tuple(map(_message, self.conversation or ()))
-        asked = Request(model=self.model, messages=messages, conversation=self.conversation)
+        asked = Request(
+            model=self.model,
+            either_model=self.either_model,
+            messages=messages,
+            conversation=self.conversation,
+        )
         response = Action(
             id=f"{name}.response",
             kind="llm.response",

@@ -48,6 +48,8 @@ class Request(Struct, frozen=True, kw_only=True):
     """
 
     model: str | None = None
+    # The tracer has one place for the model, so `model` may be the one that the reply names.
+    either_model: bool = False
     body: dict[str, Any] | None = None
     messages: tuple[Message, ...] | None = None
     conversation: tuple[Turn, ...] | None = None

@@ -71,6 +71,8 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
 
     def _installed(self, base: Python, cache: Cache) -> Path:
         wanted = [*self.requirements, *self.added]
+        # A tracer imports every SDK at each start, and the workloads write no bytecode.
+        compiled = ["--compile-bytecode"] if self.added else []
 
         def install(job: Job) -> None:
             uv, env = tools.find("uv", cache).path, _uv_environment(cache)
@@ -88,12 +90,15 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
                 pins = ["--constraints", "resolved.txt"]
             # uv does not look at a checkout's sources to see whether its build is out of date.
             fresh = [f"--refresh-package={Requirement(each).name}" for each in wanted if " @ file:" in each]
-            job.run([uv, "pip", "install", "--python", job.folder, *pins, *fresh, *wanted], env=env)
+            job.run(
+                [uv, "pip", "install", "--python", job.folder, *pins, *fresh, *compiled, *wanted], env=env
+            )
             if not (job.folder / "bin" / self.program).exists():
                 raise job.failure(f"the environment has no bin/{self.program}.")
 
         pinned = contents(self.folder, filter(None, [self.constraints, *self.preferred]))
         inputs = [wanted, pinned, self.program, base.base, base.version, *filter(None, [self.revision])]
+        inputs += compiled
         return cache.entry(self.name, inputs, install, title=f"the {self.name} virtualenv", provisions=True)
 
     def _preferences(self) -> str:

@@ -73,7 +73,8 @@ def canonical_body(body: dict[str, Any]) -> bytes:
 def compare_request(into: Comparison, claim: Claim, call: Call, history: History) -> None:
     assert claim.request
     holder, request = claim.holder(claim.request), claim.request.request or Request()
-    into.require(holder, "model", call.model, model_of(request))
+    served = request.either_model and request.model is not None and request.model == call.response_model
+    into.require(holder, "model", call.model, model_of(request), served)
     # The provider had the whole request, but a tracer may give it the status of its call.
     into.require(holder, "status", "success", claim.request.status, claim.request.status == call.outcome)
     if request.body is not None:

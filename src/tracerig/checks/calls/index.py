@@ -130,7 +130,12 @@ class Calls:
     @cached_property
     def _by_words(self) -> dict[tuple[str | None, bytes], frozenset[int]]:
         return group(
-            [(call.model, key) for key in self._history(at).keys] for at, call in enumerate(self._calls)
+            [
+                (model, key)
+                for model in {call.model, call.response_model or call.model}
+                for key in self._history(at).keys
+            ]
+            for at, call in enumerate(self._calls)
         )
 
     @cached_property

@@ -1,0 +1,96 @@
+"""Two ways in which other conventions hold messages, turned into those of the GenAI conventions.
+
+One is a flat list of numbered attributes. The other is the JSON of a vendor's API, kept as it was.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from tracerig.conventions.otlp import Attributes
+
+
+def numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
+    """For each N in order, the attributes `prefix.N.KEY` by their KEY."""
+    found: dict[tuple[int, str], Attributes] = defaultdict(dict)
+    for key, value in attributes.items():
+        number, _, rest = key.removeprefix(f"{prefix}.").partition(".")
+        if key.startswith(f"{prefix}.") and number.isdecimal():
+            found[len(number), number][rest] = value
+    return [found[number] for number in sorted(found)]
+
+
+def parsed(value: Any) -> Any:
+    """A list or a table that is JSON in a string. Anything else stays as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            return msgspec.json.decode(value)
+    return value
+
+
+def table(value: Any) -> Attributes:
+    return found if isinstance(found := parsed(value), dict) else {}
+
+
+def tool_call(call_id: Any, name: Any, arguments: Any) -> Attributes:
+    return {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}
+
+
+def tool_result(call_id: Any, result: Any) -> Attributes:
+    return {"type": "tool_call_response", "id": call_id, "response": result}
+
+
+def message(item: Any) -> Any:
+    """A message of OpenAI's or Anthropic's, or an item of Responses. The reader refuses all else."""
+    match item:
+        case {"type": "function_call" | "custom_tool_call"}:
+            call = tool_call(item.get("call_id"), item.get("name"), item.get("arguments", item.get("input")))
+            return {"role": "assistant", "parts": [call]}
+        case {"type": "function_call_output" | "custom_tool_call_output"}:
+            return {"role": "tool", "parts": [tool_result(item.get("call_id"), item.get("output"))]}
+        case {"type": "reasoning"}:
+            texts = (part for key in ("summary", "content") for part in _list(item.get(key)))
+            thoughts = [{"type": "reasoning", "content": table(part).get("text")} for part in texts]
+            return {"role": "assistant", "parts": thoughts}
+        case {"role": "tool"}:
+            return {"role": "tool", "parts": [tool_result(item.get("tool_call_id"), item.get("content"))]}
+        case {"role": role}:
+            return {"role": role, "parts": [*_said(item)]}
+        case {"type": str()}:
+            # An item of a tool that the API has built in.
+            return {"role": "assistant", "parts": []}
+    return item
+
+
+def _said(item: Attributes) -> Iterator[Any]:
+    if thought := item.get("reasoning_content") or item.get("reasoning"):
+        yield {"type": "reasoning", "content": thought}
+    content = item.get("content")
+    yield from map(_part, content if isinstance(content, list) else filter(None, [content]))
+    for call in map(table, _list(item.get("tool_calls"))):
+        function = table(call.get("function"))
+        yield tool_call(call.get("id"), function.get("name"), function.get("arguments"))
+
+
+def _part(part: Any) -> Any:
+    match part:
+        case str(text) | {"type": "text" | "input_text" | "output_text", "text": text}:
+            return {"type": "text", "content": text}
+        case {"type": "thinking", "thinking": text}:
+            return {"type": "reasoning", "content": text}
+        case {"type": "tool_use"}:
+            return tool_call(part.get("id"), part.get("name"), part.get("input"))
+        case {"type": "tool_result"}:
+            return tool_result(part.get("tool_use_id"), part.get("content"))
+        case {"image_url": {"url": uri} | str(uri)} | {"source": {"url": uri}}:
+            return {"type": "uri", "uri": uri}
+        case {"source": {"data": data} as source}:
+            return {"type": "blob", "mime_type": source.get("media_type"), "content": data}
+    return part
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

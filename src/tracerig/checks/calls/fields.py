@@ -187,7 +187,11 @@ def _compare_span(into: Comparison, seen: Reported, made: Made, partly_read: boo
     # A tool that the API has built in has a type, which a tracer may give as its name.
     built_in = {each.get("type") for each in offered if isinstance(each, dict) and not any(tool_names(each))}
     claimed = None if seen.tools is None else sorted(name for name in seen.tools if name not in built_in)
-    into.offer(holder, "offered tools", sorted(tool_names(offered)), claimed)
+    # The model is not shown a deferred tool until it searches for one.
+    shown = [each for each in offered if not (isinstance(each, dict) and each.get("defer_loading"))]
+    into.offer(
+        holder, "offered tools", sorted(tool_names(offered)), claimed, claimed == sorted(tool_names(shown))
+    )
     usage = call.reply.usage
     if seen.total_tokens is not None and seen.usage.input_tokens is not None and not partly_read:
         total = (usage.input_tokens or 0) + (usage.output_tokens or 0)

@@ -36,6 +36,12 @@ def test_a_reply_depends_on_the_seed_and_the_request_alone():
     assert all(len({getattr(each, field) for each in turns}) == 3 for field in ("id", "text", "tokens"))
 
 
+def test_hidden_reasoning_is_counted_and_not_sent():
+    hidden, plain = turn(Script(hidden_reasoning=True)), turn(Script())
+    assert (hidden.reasoning, plain.tokens.reasoning) == ((), 0)
+    assert 0 < hidden.tokens.reasoning < hidden.tokens.output
+
+
 def test_echo_gives_the_last_match_in_the_request():
     script, history = Script(echo=r"M-(\d+)"), (Message("user", "M-1 M-22"), Message("user", "Which was it?"))
     assert "".join(turn(script, *history).text) == "M-22"

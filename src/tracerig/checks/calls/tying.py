@@ -37,9 +37,13 @@ def tie(
     tied, free = pairing.truth_of, set(trial.calls.all) - set(pairing.truth_of.values())
     extra = []
     for at in pairing.extra:
-        index = (
-            None if fits[at] else _nearest(trial, claims[at], free & named.get(at, trial.calls.all), needed)
-        )
+        bound = free & named.get(at, NONE)
+        if fits[at]:
+            index = None
+        elif len(bound) == 1:
+            [index] = bound
+        else:
+            index = _nearest(trial, claims[at], bound if at in named else free, needed)
         if index is None:
             extra.append(at)
         else:

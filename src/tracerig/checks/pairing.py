@@ -1,11 +1,12 @@
 """Pairing claims with truths, one to one, when some of either look alike."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
 Claim = TypeVar("Claim", bound=Hashable)
+_NEAR = 8
 
 
 class Pairing(NamedTuple):
@@ -32,6 +33,32 @@ def pair(claims: Sequence[Claim], fits: Callable[[Claim], Iterable[int]], needed
         waiting = [index for index in waiting if not search.place(index)]
     truth_of = {claim: truth for truth, claim in holder.items()}
     return Pairing(truth_of, sorted(required - holder.keys()), list(waiting))
+
+
+def pair_in_turn(
+    alike: Sequence[frozenset[int]],
+    starts: Sequence[int | None],
+    holds: Callable[[int, int], bool],
+    needed: Collection[int],
+) -> tuple[Pairing, list[frozenset[int]]]:
+    """`alike` has each claim's truths by content, and `holds(claim, truth)` says whether its times fit too.
+
+    Equal calls mostly come in the order of their starts, so each is first tried only on those near its turn.
+    Also returns the truths that fit each claim: all of them, if anything is left unpaired.
+    """
+    in_order = cache(sorted)
+    turns: Counter[frozenset[int]] = Counter()
+    near: dict[int, Sequence[int]] = {}
+    for at in sorted(range(len(alike)), key=lambda at: starts[at] or 0):
+        turn = turns[alike[at]]
+        near[at] = in_order(alike[at])[max(turn - _NEAR, 0) : turn + _NEAR]
+        turns[alike[at]] += 1
+    for tried in near, alike:
+        fits = [frozenset(each for each in tried[at] if holds(at, each)) for at in range(len(alike))]
+        pairing = pair(fits, lambda each: each, needed)
+        if not (pairing.missing or pairing.extra):
+            break
+    return pairing, fits
 
 
 class _Search(Generic[Claim]):

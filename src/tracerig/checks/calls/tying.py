@@ -7,7 +7,7 @@ from tracerig.checks.calls.index import NONE
 from tracerig.checks.circumstances import CLOCK_NS, LATE_NS, Clock, compare_server
 from tracerig.checks.comparison import Comparison
 from tracerig.checks.failure import Failure, Findings, count
-from tracerig.checks.pairing import pair
+from tracerig.checks.pairing import Pairing, pair, pair_in_turn
 from tracerig.checks.trial import Trial
 from tracerig.checks.truth import Made, owners
 from tracerig.model.llm import Reply
@@ -32,8 +32,11 @@ def tie(
     needed = [
         index for index in trial.truth.needed if not (folded and claims and index in trial.truth.retried)
     ]
-    fits = [_fitting(trial, claim, named.get(at)) for at, claim in enumerate(claims)]
-    pairing = pair(fits, lambda each: each, needed)
+    alike = [trial.calls.fitting(claim) for claim in claims]
+    alike = [
+        each & named[at] if at in named and not each <= named[at] else each for at, each in enumerate(alike)
+    ]
+    pairing, fits = _paired(trial, claims, alike, needed)
     tied, free = pairing.truth_of, set(trial.calls.all) - set(pairing.truth_of.values())
     extra = []
     for at in pairing.extra:
@@ -74,11 +77,15 @@ def miscount(trial: Trial, seen: dict[str, int], noun: str) -> Failure:
     )
 
 
-def _fitting(trial: Trial, claim: Claim, among: frozenset[int] | None) -> frozenset[int]:
-    near = trial.calls.fitting(claim) if among is None else trial.calls.fitting(claim) & among
-    if all((each.server, each.start_ns, each.end_ns) == (None, None, None) for each in claim.actions):
-        return near
-    return frozenset(index for index in near if not circumstances(trial, claim, index).wrong)
+def _paired(
+    trial: Trial, claims: Sequence[Claim], alike: list[frozenset[int]], needed: Collection[int]
+) -> tuple[Pairing, list[frozenset[int]]]:
+    if all((a.server, a.start_ns, a.end_ns) == (None, None, None) for each in claims for a in each.actions):
+        return pair(alike, lambda each: each, needed), alike
+    starts = [claim.actions[0].start_ns for claim in claims]
+    return pair_in_turn(
+        alike, starts, lambda at, index: not circumstances(trial, claims[at], index).wrong, needed
+    )
 
 
 def _compare(trial: Trial, claim: Claim, index: int) -> Comparison:

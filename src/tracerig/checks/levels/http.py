@@ -10,7 +10,7 @@ from tracerig.checks.calls import NONE, group
 from tracerig.checks.circumstances import Clock, compare_server
 from tracerig.checks.comparison import Comparison
 from tracerig.checks.failure import Failure, Findings, count, differ
-from tracerig.checks.pairing import pair
+from tracerig.checks.pairing import pair_in_turn
 from tracerig.checks.trial import Trial
 from tracerig.model.evidence import Action, Http, Server
 from tracerig.model.ledger import Connection, Exchange
@@ -56,10 +56,16 @@ def check(trial: Trial, findings: Findings) -> str:
         alike = places.get(line, NONE)
         return alike & (hashed.get(digest, NONE) | hashed.get(None, NONE)) if digest else alike
 
-    def fits(claim: _Claim) -> list[int]:
-        return [at for at in near(*claim[:2]) if not _compare(trial, "", claim, truths[at]).wrong]
+    @cache
+    def holds(claim: _Claim, index: int) -> bool:
+        return not _compare(trial, "", claim, truths[index]).wrong
 
-    pairing = pair(claims, fits, [at for at, each in enumerate(truths) if each.needed])
+    pairing, _ = pair_in_turn(
+        [near(*claim[:2]) for claim in claims],
+        [claim.times[0] for claim in claims],
+        lambda at, index: holds(claims[at], index),
+        [at for at, each in enumerate(truths) if each.needed],
+    )
     for at, index in pairing.truth_of.items():
         findings.miss(*_compare(trial, "", claims[at], truths[index]).unreported)
     foreign = _foreign(trial, [actions[at] for at in pairing.extra], bool(pairing.missing))

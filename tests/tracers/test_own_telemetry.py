@@ -4,17 +4,12 @@ Each sample is one run's ledger and export. On both sides a long text, such as a
 replaced by its hash. Bytes, schemas, and spans, records and attributes that no reader looks at are left out.
 """
 
-import json
-from pathlib import Path
-
 import msgspec
 import pytest
 
-from tracerig.checks import Subject, judge
-from tracerig.conventions import read_calls, read_export
-from tracerig.model.expect import Expect
+from tests.tracers.sampled import changed, exported, load, wrong_fields
+from tracerig.conventions import read_calls
 from tracerig.model.ledger import Ledger
-from tracerig.tracers.genai import from_spans
 
 CLAUDE, CODEX = "claude-code-otel/claude-code", "codex-otel/codex-rustls"
 GEMINI, VERCEL = "gemini-otel/gemini-cli", "vercel-ai/sdk-tool-loop"
@@ -29,33 +24,6 @@ FAULTS = {
     GATEWAY_OPENAI: (set(), set()),
     GATEWAY_ANTHROPIC: ({"served model"}, {"served model"}),
 }
-
-
-def load(name):
-    return json.loads((Path(__file__).parent / "samples" / f"{name}.json").read_text("utf-8"))
-
-
-def wrong_fields(sample):
-    subject = Subject(
-        ledger=msgspec.convert(sample["ledger"], Ledger),
-        evidence=from_spans(sample["otlp"], sample["otlp_logs"]),
-        expect=Expect(prints_reply=False),
-        key="unused",
-        marker=sample["marker"],
-    )
-    return tuple({each.field for each in check.findings} for check in judge(subject, ["llm", "otel"]))
-
-
-def changed(sample, old, new):
-    text = json.dumps([sample["otlp"], sample["otlp_logs"]])
-    assert old in text
-    otlp, logs = json.loads(text.replace(old, new))
-    return sample | {"otlp": otlp, "otlp_logs": logs}
-
-
-def exported(name):
-    sample = load(name)
-    return read_export(sample["otlp"], sample["otlp_logs"])[:2]
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -88,12 +56,12 @@ def test_only_a_deferred_tool_may_be_left_out_of_those_on_offer():
 
 @pytest.mark.parametrize("name", [CLAUDE, CODEX, GEMINI])
 def test_records_find_their_calls_in_any_order(name):
-    spans, records = exported(name)
+    spans, records = exported(load(name))
     assert read_calls(spans, records[::-1]) == read_calls(spans, records)
 
 
 def test_a_call_of_claude_codes_that_got_no_reply_keeps_its_request():
-    spans, records = exported(CLAUDE)
+    spans, records = exported(load(CLAUDE))
     unanswered = read_calls(spans, [each for each in records if each.name != "api_response_body"])
     assert [each.answer for each in unanswered] == [None, None]
     assert [each.conversation for each in unanswered] == [
@@ -102,7 +70,7 @@ def test_a_call_of_claude_codes_that_got_no_reply_keeps_its_request():
 
 
 def test_a_body_that_claude_code_cut_short_is_named():
-    spans, records = exported(CLAUDE)
+    spans, records = exported(load(CLAUDE))
     for record in (each for each in records if each.name == "api_request_body"):
         record.attributes["body"] = record.attributes["body"][:100]
     call = read_calls(spans, records)[0]

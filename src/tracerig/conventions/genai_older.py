@@ -53,12 +53,19 @@ def _numbered(span: Span, prefix: str, role: str) -> list[Any]:
 
 
 def _of_attributes(own: Attributes, role: str) -> Any:
+    held = _parts_or_text(own.get("content"))
+    # Anthropic's tool calls are among the parts too.
+    among = [table(part).get("id") for part in held] if isinstance(held, list) else []
+    calls = [each for each in numbered(own, "tool_calls") if each.get("id", "") not in among]
     said = {
         "role": own.get("role") or role,
-        "content": _parts_or_text(own.get("content")),
+        "content": held,
+        "reasoning": own.get("reasoning"),
         "tool_call_id": own.get("tool_call_id"),
-        "tool_calls": [{"id": each.get("id"), "function": each} for each in numbered(own, "tool_calls")],
+        "tool_calls": [{"id": each.get("id"), "function": each} for each in calls],
     }
+    if said["role"] == "thinking":
+        said = {"role": "assistant", "reasoning": held}
     return message(said) | {"finish_reason": own.get("finish_reason")}
 
 

@@ -20,8 +20,13 @@ def faults(result: Result) -> set[str]:
         for run in result.runs
         for check in run.checks
         if check.verdict == "fail"
-        for field in [finding.field for finding in check.findings] or [None]
+        for field in _steady({finding.field for finding in check.findings} or {None})
     }
+
+
+def _steady(fields: set[str | None]) -> set[str | None]:
+    """A span that ends too soon races the provider, so a time counts only where nothing else is wrong."""
+    return fields - {"start time", "end time"} or fields
 
 
 def admit(result: Result, known: KnownFailure, fair: bool) -> Result:

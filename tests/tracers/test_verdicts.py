@@ -24,6 +24,26 @@ def test_mitmproxy_passes_a_case_that_names_its_caller(tmp_path):
     assert re.fullmatch(r"mitmproxy [\d.]+", result["tracer_version"])
 
 
+def test_claude_taps_records_are_read_and_its_database_is_searched(tmp_path):
+    tracerig(
+        "check", "sdk-stream", "--run=anthropic", "--run=google", "--tracer=claude-tap", "--out", tmp_path
+    )
+    (result,) = results(tmp_path)
+    anthropic, google = result["runs"]
+    assert passed(anthropic) == ["http", "llm", "secrets", "isolation"]
+    # It masks the other vendors' keys, and keeps `x-goog-api-key`.
+    assert passed(google) == ["http", "llm", "isolation"]
+
+
+def test_a_node_library_starts_before_the_client_and_is_named_with_its_sdk(tmp_path):
+    done = tracerig("check", "sdk-tool-loop", "--tracer", "vercel-ai", "--out", tmp_path)
+    assert done.returncode == 0, done.stdout
+    (result,) = results(tmp_path)
+    assert passed(result) == ["llm", "otel", "secrets", "isolation"]
+    assert re.match(r"@ai-sdk/otel [\d.]+, ", result["tracer_version"])
+    assert re.search(r" ai [\d.]+", result["versions"]["sdk-node"])
+
+
 def test_otel_passes_its_case_and_what_it_sent_is_kept(tmp_path):
     done = tracerig("check", "openai-python", "node-fetch", "--tracer", "otel", "--out", tmp_path)
     assert done.returncode == 0, done.stdout

@@ -11,7 +11,7 @@ from typing import Any
 import llm_replies  # type: ignore[import-not-found, unused-ignore]
 from mitmproxy import ctx, http  # type: ignore[import-not-found]
 from mitmproxy.net import encoding  # type: ignore[import-not-found]
-from OpenSSL import crypto  # type: ignore[import-not-found]
+from OpenSSL import crypto  # type: ignore[import-not-found, unused-ignore]
 
 Json = dict[str, Any]
 

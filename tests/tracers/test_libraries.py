@@ -120,6 +120,23 @@ def test_a_tool_call_that_is_numbered_and_among_the_parts_counts_once():
     assert found == ({"lost call"}, {"lost call", "count"})
 
 
+def test_several_results_in_one_message_are_compared_by_value():
+    # Its JSON has other spacing and escapes than the request's. What is left is this release's own.
+    sample = load("openllmetry/sdk-parallel-tools-google")
+    assert wrong_fields(sample)[0] == {"served model", "text", "tool calls"}
+    assert "messages" in wrong_fields(changed(sample, "over Oslo", "over Rome"))[0]
+
+
+def test_reasoning_is_read_under_anthropics_word():
+    sample = load("logfire/sdk-reasoning-anthropic")
+    assert wrong_fields(sample) == NOTHING
+    assert wrong_fields(changed(sample, "thinking", "other"))[0] == {"reasoning"}
+
+
+def test_a_retry_in_one_span_is_not_miscounted_beside_another_fault():
+    assert wrong_fields(load("mlflow/sdk-retry-openai-chat")) == ({"model"}, {"model"})
+
+
 def test_an_event_for_each_message_is_read_from_log_records():
     # This release drops the text of an earlier reply that also called a tool.
     sample = load(EVENTS)

@@ -31,6 +31,8 @@ class _Part(Struct):
     response: Any = None
     # What early versions of the conventions called `response`.
     result: Any = None
+    # The text of Anthropic's own part for reasoning.
+    thinking: Any = None
     mime_type: str | None = None
     uri: str | None = None
     file_id: str | None = None
@@ -95,6 +97,11 @@ def read(span: Span, attributes: Attributes) -> Reported:
     reasons = (values.get(list[str], "gen_ai.response.finish_reasons") or [])[-1:]
     reasons += [message.finish_reason or "" for message in (answered or [])[-1:]]
     settings = {name: values.get(kind, f"gen_ai.request.{name}") for name, kind in _SETTINGS.items()}
+    answer = None if answered is None else _parts(part for each in answered for part in each.parts)
+    # OpenLIT keeps a stream's reasoning apart from its messages.
+    thought = values.get(str, "gen_ai.content.reasoning")
+    if thought and not any(isinstance(part, Reasoning) for part in answer or ()):
+        answer = (Reasoning(thought), *(answer or ()))
     offered = values.get(list[Any], "gen_ai.tool.definitions")
     return Reported(
         span=span,
@@ -103,7 +110,7 @@ def read(span: Span, attributes: Attributes) -> Reported:
         conversation=None if asked is None else tuple(turns),
         settings={name: value for name, value in settings.items() if value is not None},
         tools=None if offered is None else tuple(tool_names(offered)),
-        answer=None if answered is None else _parts(part for each in answered for part in each.parts),
+        answer=answer,
         usage=usage(values),
         total_tokens=values.get(int, "gen_ai.usage.total_tokens"),
         finish_reasons=tuple(dict.fromkeys(filter(None, reasons))),
@@ -139,8 +146,8 @@ def _part(part: _Part) -> Iterator[Part]:
     match part.type:
         case "text":
             yield Text(_text(part.content))
-        case "reasoning":
-            yield Reasoning(_text(part.content))
+        case "reasoning" | "thinking":
+            yield Reasoning(_text(part.content or part.thinking))
         case "tool_call":
             yield ToolUse(
                 part.name or "", "" if part.arguments is None else json_text(part.arguments), part.id

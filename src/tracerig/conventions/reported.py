@@ -58,7 +58,7 @@ class Reported(Struct, frozen=True, kw_only=True):
             server=self.server,
             http_status=self.http_status,
         )
-        messages = tuple(map(_message, self.conversation or ()))
+        messages = tuple(each for turn in self.conversation or () for each in _messages(turn))
         asked = Request(
             model=self.model,
             either_model=self.either_model,
@@ -133,6 +133,8 @@ def json_text(value: object) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _message(turn: Turn) -> Message:
-    texts = (part.text for part in turn.parts if isinstance(part, Text | ToolResult) and part.text)
-    return Message(turn.role, "\n".join(texts))
+def _messages(turn: Turn) -> list[Message]:
+    texts = [part.text for part in turn.parts if isinstance(part, Text | ToolResult) and part.text]
+    # Results that are JSON can be compared by value only while they are apart.
+    apart = len(texts) > 1 and any(isinstance(part, ToolResult) for part in turn.parts)
+    return [Message(turn.role, text) for text in (texts if apart else ["\n".join(texts)])]

@@ -47,5 +47,7 @@ def _check_calls(trial: Trial, findings: Findings, calls: list[Reported], of_act
     }
     before = len(findings.wrong)
     tie(trial, findings, claims, "GenAI client span", named)
-    if len(findings.wrong) > before and not len(trial.truth.needed) <= len(calls) <= len(trial.truth.made):
+    # One span may cover the attempts that an SDK retried.
+    least = len(set(trial.truth.needed).difference(() if named else trial.truth.retried))
+    if len(findings.wrong) > before and not least <= len(calls) <= len(trial.truth.made):
         findings.wrong.insert(before, miscount(trial, {"GenAI client": len(calls)}, "span"))

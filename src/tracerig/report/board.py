@@ -26,6 +26,12 @@ class Column(Struct, frozen=True):
     about: About
     results: list[Result]
 
+    @property
+    def runs(self) -> str:
+        """One SDK's fault can fail every case, so the runs say more than the cases do."""
+        verdicts = [run.verdict for result in self.results for run in result.runs]
+        return f"{verdicts.count('pass')} of {verdicts.count('pass') + verdicts.count('fail')}"
+
 
 class Line(Struct, frozen=True):
     case: str

@@ -10,11 +10,11 @@ from fuzz.targets import replies
 from fuzz.traffic import connections
 from tests.recorder.helpers import ROOT, ScriptedEngine
 from tracerig.model.evidence import Evidence
+from tracerig.present import evidence, otlp
+from tracerig.present.outline import outline
+from tracerig.present.view import render
 from tracerig.recorder import open_trace
 from tracerig.recorder.capture.events import Data, Lost
-from tracerig.recorder.export import evidence, otlp
-from tracerig.recorder.export.outline import outline
-from tracerig.recorder.view import render
 
 
 def seeds() -> Iterator[bytes]:

@@ -10,8 +10,8 @@ from hpack import huffman_constants as table
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking import Secrets
 from tracerig.recorder.recording import Recording
-from tracerig.recorder.store.records import Run
-from tracerig.recorder.store.writer import Writer
+from tracerig.tracefile.records import Run
+from tracerig.tracefile.writer import Writer
 
 # Of no known shape, so that only its place can give it away.
 KEY = b"Zq7vK2mW9xR4tB8nL5cJ3hF6"

@@ -14,8 +14,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, request, response
 from tracerig.cli import main
 from tracerig.model.evidence import Evidence
+from tracerig.present.evidence import as_evidence
 from tracerig.recorder import open_trace
-from tracerig.recorder.export.evidence import as_evidence
 
 
 @pytest.fixture(autouse=True)

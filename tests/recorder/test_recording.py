@@ -8,10 +8,10 @@ import pytest
 from hyperframe import frame
 
 from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, chat_body, chat_events, request, response
+from tracerig.present.text import title
 from tracerig.recorder import decode, open_trace
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking.http2 import PREFACE
-from tracerig.recorder.text import title
 
 
 def tree(path, hide=("llm.request", "llm.response")):

@@ -85,8 +85,8 @@ def test_parted_from_its_log_it_is_still_marked_incomplete(path):
 
 
 def test_after_a_quiet_moment_the_file_needs_no_log(path, monkeypatch):
-    monkeypatch.setattr("tracerig.recorder.store.writer._COMMIT_SECONDS", 0)
-    monkeypatch.setattr("tracerig.recorder.store.writer._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("tracerig.tracefile.writer._COMMIT_SECONDS", 0)
+    monkeypatch.setattr("tracerig.tracefile.writer._CHECKPOINT_SECONDS", 0)
     with ScriptedEngine(path) as engine:
         engine.call(text="kept")
         subprocess.run(["cp", path, copy := path.with_name("copy.db")], check=True)
@@ -156,7 +156,7 @@ def test_once_writing_has_failed_a_reader_is_told_while_the_command_runs_on(path
     with ScriptedEngine(path) as engine:
         engine.call()
         engine.writer.commit()
-        monkeypatch.setattr("tracerig.recorder.store.writer.groupby", Mock(side_effect=error))
+        monkeypatch.setattr("tracerig.tracefile.writer.groupby", Mock(side_effect=error))
         engine.call()
         engine.writer.commit()
         with open_trace(path) as trace:

@@ -3,8 +3,8 @@ from playwright.sync_api import expect
 
 from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, chat_body, request, response
 from tracerig.cli import main
+from tracerig.present.view import page as page_module
 from tracerig.recorder.capture import events
-from tracerig.recorder.view import page as page_module
 
 HOSTILE = (
     '</script><script>window.owned=1</script><!--<script><img src=x onerror="window.owned=1"> &lt; ${1} 안녕'

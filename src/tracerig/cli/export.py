@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 from tracerig.errors import InputError
+from tracerig.present import evidence, otlp
+from tracerig.present.files import write_json
 from tracerig.recorder import Trace, open_trace
-from tracerig.recorder.export import evidence, otlp
-from tracerig.recorder.export.files import write_json
 
 _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _send(trace: Trace, endpoint: str | None, content: bool) -> None:
-    from tracerig.recorder.export.collector import find_collector, send  # slow to load
+    from tracerig.present.collector import find_collector, send  # slow to load
 
     collector = find_collector(endpoint, os.environ)
     print(f"tracerig: sent {send(trace, collector, content=content)} spans to {collector}", file=sys.stderr)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
+from tracerig.present.files import write_output
+from tracerig.present.outline import outline
+from tracerig.present.text import harmless
 from tracerig.recorder import Trace, open_trace
-from tracerig.recorder.export.files import write_output
-from tracerig.recorder.export.outline import outline
-from tracerig.recorder.text import harmless
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

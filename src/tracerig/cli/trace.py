@@ -15,10 +15,10 @@ import sys
 from pathlib import Path
 
 from tracerig.errors import InputError
+from tracerig.present.text import count_of, harmless, tally_of
 from tracerig.recorder import open_trace
 from tracerig.recorder.capture import LaunchError
 from tracerig.recorder.run import record
-from tracerig.recorder.text import count_of, harmless, tally_of
 
 _EXPECTATION_NOT_MET = 125
 _NOT_EXECUTABLE = 126

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from tracerig.errors import InputError
+from tracerig.present.files import write_output
+from tracerig.present.view import is_page, render
 from tracerig.recorder import open_trace
-from tracerig.recorder.export.files import write_output
-from tracerig.recorder.view import is_page, render
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,8 +11,8 @@ from tracerig.recorder.masking import Secrets
 from tracerig.recorder.masking.known import RowMasker
 from tracerig.recorder.masking.stream import StreamMasker
 from tracerig.recorder.processes import Process
-from tracerig.recorder.store.records import Diagnostic, Row, Stream
-from tracerig.recorder.store.writer import Writer
+from tracerig.tracefile.records import Diagnostic, Row, Stream
+from tracerig.tracefile.writer import Writer
 
 
 class Connection:

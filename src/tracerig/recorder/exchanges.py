@@ -8,7 +8,7 @@ from tracerig.model.llm import Outcome
 from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
 from tracerig.recorder.masking.rules import Secrets, blank
 from tracerig.recorder.processes import PERFORMED, Process
-from tracerig.recorder.store.records import (
+from tracerig.tracefile.records import (
     Action,
     Detail,
     Diagnostic,
@@ -18,7 +18,7 @@ from tracerig.recorder.store.records import (
     LlmRequest,
     LlmResponse,
 )
-from tracerig.recorder.store.writer import Writer
+from tracerig.tracefile.writer import Writer
 
 _SWITCHING_PROTOCOLS = 101
 # Routes that ask a model for output, in APIs that no decoder reads.

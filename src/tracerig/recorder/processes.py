@@ -6,8 +6,8 @@ process.exec in the tree, and holds that exec, the calls, and the execs of the p
 
 import msgspec
 
-from tracerig.recorder.store.records import Action, Exec, Invocation, Link
-from tracerig.recorder.store.writer import Writer
+from tracerig.tracefile.records import Action, Exec, Invocation, Link
+from tracerig.tracefile.writer import Writer
 
 PERFORMED = "agent.performed_action"
 _CONTAINS_EXEC = "command.contains_process_exec"

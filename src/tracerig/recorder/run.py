@@ -13,8 +13,8 @@ from tracerig.recorder.capture import Capture
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
 from tracerig.recorder.probes import plans_for, watch
 from tracerig.recorder.recording import Recording
-from tracerig.recorder.store.records import Run
-from tracerig.recorder.store.writer import Writer
+from tracerig.tracefile.records import Run
+from tracerig.tracefile.writer import Writer
 
 
 class Ending(NamedTuple):

@@ -12,7 +12,7 @@ from tracerig.agents.acp.result import Ended
 from tracerig.errors import InputError
 from tracerig.recorder import Trace, open_trace
 from tracerig.recorder.decode import Decoder, Event
-from tracerig.recorder.store.layout import SIDECARS
+from tracerig.tracefile.layout import SIDECARS
 
 
 def check_trace(path: Path, identity: Identity | None) -> None:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tracerig.recorder.store.records import Row
+from tracerig.tracefile.records import Row
 
 FILL = b"*"
 

@@ -13,8 +13,8 @@ import msgspec
 from tracerig.errors import InputError
 from tracerig.model.evidence import Direction
 from tracerig.model.llm import Reply
-from tracerig.recorder.store import layout
-from tracerig.recorder.store.records import (
+from tracerig.tracefile import layout
+from tracerig.tracefile.records import (
     Action,
     Call,
     Detail,

@@ -1,5 +1,5 @@
 """A trace as one self-contained HTML page."""
 
-from tracerig.recorder.view.page import is_page, render
+from tracerig.present.view.page import is_page, render
 
 __all__ = ["is_page", "render"]

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from tracerig.model import evidence
-from tracerig.recorder.export import otlp
-from tracerig.recorder.export.pieces import json_array
-from tracerig.recorder.store.reader import Trace
-from tracerig.recorder.store.records import (
+from tracerig.present import otlp
+from tracerig.present.pieces import json_array
+from tracerig.tracefile.reader import Trace
+from tracerig.tracefile.records import (
     Action,
     Detail,
     Exec,

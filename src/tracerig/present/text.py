@@ -6,7 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 
-from tracerig.recorder.store.records import Action, Call, Exec, HttpMessage, Invocation
+from tracerig.tracefile.records import Action, Call, Exec, HttpMessage, Invocation
 
 # C0 and C1 controls begin escape sequences or move the cursor; the others reorder or break a line.
 _HARMFUL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

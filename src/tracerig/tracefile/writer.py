@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 
 from tracerig.errors import InputError, TracerigError
-from tracerig.recorder.store import layout
-from tracerig.recorder.store.records import Action, Diagnostic, Link, Row, Run, Stream
+from tracerig.tracefile import layout
+from tracerig.tracefile.records import Action, Diagnostic, Link, Row, Run, Stream
 
 # What a kill can cost: changes wait in memory for at most this long, or until they are this large.
 _COMMIT_SECONDS = 0.05

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tracerig.recorder.store.reader import Trace
-from tracerig.recorder.store.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
-from tracerig.recorder.text import command_line, count_of, ending, tally_of, title
+from tracerig.present.text import command_line, count_of, ending, tally_of, title
+from tracerig.tracefile.reader import Trace
+from tracerig.tracefile.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
 
 _WIDTH = 160
 _INDENT = "  "

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from tracerig.model.evidence import Server
-from tracerig.recorder.export import genai
-from tracerig.recorder.export.pieces import json_array
-from tracerig.recorder.store.reader import Trace
-from tracerig.recorder.store.records import (
+from tracerig.present import genai
+from tracerig.present.pieces import json_array
+from tracerig.present.text import title
+from tracerig.tracefile.reader import Trace
+from tracerig.tracefile.records import (
     Action,
     Exec,
     HttpMessage,
@@ -19,7 +20,6 @@ from tracerig.recorder.store.records import (
     LlmRequest,
     LlmResponse,
 )
-from tracerig.recorder.text import title
 
 Json = dict[str, Any]
 

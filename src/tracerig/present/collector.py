@@ -17,9 +17,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from tracerig.errors import InputError, TracerigError
-from tracerig.recorder.export import otlp
-from tracerig.recorder.store.reader import Trace
-from tracerig.recorder.text import harmless
+from tracerig.present import otlp
+from tracerig.present.text import harmless
+from tracerig.tracefile.reader import Trace
 
 _PATH = "/v1/traces"
 _PROTOBUF = "application/x-protobuf"

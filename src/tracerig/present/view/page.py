@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from tracerig.model.evidence import Direction
-from tracerig.recorder.store.reader import Trace
-from tracerig.recorder.store.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
-from tracerig.recorder.text import command_line, ending, title
-from tracerig.recorder.view.shelf import Shelf
+from tracerig.present.text import command_line, ending, title
+from tracerig.present.view.shelf import Shelf
+from tracerig.tracefile.reader import Trace
+from tracerig.tracefile.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
 
 _SCRIPTS = ("common.js", "tree.js", "detail.js", "main.js")
 _GENERATOR = b'<meta name="generator" content="tracerig view">'

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tracerig.model.llm import Api, Reply
-from tracerig.recorder.store.records import LlmCall, LlmRequest, LlmResponse
+from tracerig.tracefile.records import LlmCall, LlmRequest, LlmResponse
 
 # A provider is known here only by the API that it speaks, which the conventions allow for.
 _PROVIDERS: dict[Api, str] = {

@@ -1,1 +1,0 @@
-"""A trace in other forms: OTLP, the evidence that the checks judge, and an outline."""

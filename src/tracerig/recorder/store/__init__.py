@@ -1,1 +1,0 @@
-"""The trace file: one SQLite database."""

@@ -1,0 +1,1 @@
+"""What a trace is: one SQLite database, the records in it, and its reader and writer."""

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.acp.helpers import AGENT, COMPLETED, KEY, NSEC, TRACERIG, turn, until
+from tests.recorder.helpers import stored
 from tracerig.model.script import Script
 from tracerig.provider.launch import Provider
 from tracerig.recorder import open_trace
@@ -31,7 +32,7 @@ def test_a_trace_is_finished_after_a_signal_and_never_keeps_the_key(start, tmp_p
     with open_trace(stopped.folder / "t.db") as trace:
         assert (trace.state, trace.health) == ("finished", "clean")
         assert [call.text for call in trace.calls()] == ["Bzz."]
-    kept = (stopped.folder / "t.db").read_bytes()
+    kept = stored(stopped.folder / "t.db")
     assert b"My key is ****" in kept
     assert KEY.encode() not in kept
     assert NSEC.encode() not in kept.lower()
@@ -49,22 +50,40 @@ def test_only_the_tracer_is_told_the_keys_other_spellings(start, tmp_path, name)
         assert trace.run.name == name
 
 
-@pytest.mark.parametrize("spelling", [KEY, NSEC], ids=["hex", "nsec"])
-def test_a_trace_whose_rows_hold_the_key_compressed_is_removed(start, tmp_path, spelling):
-    body = {"model": "m", "messages": [{"role": "user", "content": spelling}]}
-    (sent := tmp_path / "body.gz").write_bytes(gzip.compress(json.dumps(body).encode()))
+def send_then_act(start, tmp_path, body, headers):
+    """Runs an agent that first posts `body`, the source of a Python expression."""
     with Provider(Script(), tmp_path / "provider") as provider:
-        headers = {"content-encoding": "gzip"}
         (agent := tmp_path / "agent").write_text(
             f"#!{sys.executable} -S\nimport http.client, runpy\n"
             f"connection = http.client.HTTPConnection({provider.host!r}, {provider.port})\n"
-            f"connection.request('POST', '/v1/messages', open({str(sent)!r}, 'rb').read(), {headers})\n"
+            f"connection.request('POST', '/v1/messages', {body}, {headers})\n"
             f"connection.getresponse().read()\nrunpy.run_path({str(AGENT)!r}, run_name='__main__')\n"
         )
         agent.chmod(0o700)
         run = start("--agent-command", agent, "--trace", "t.db", key=True)
-        assert run.finish().verdict == (1, "failed", "key_in_trace")
-    assert list(run.folder.glob("t.db*")) == []
+        return run.folder, run.finish()
+
+
+def saying(text):
+    return json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+
+
+@pytest.mark.parametrize("spelling", [KEY, NSEC], ids=["hex", "nsec"])
+def test_a_trace_whose_rows_hold_the_key_in_pieces_is_removed(start, tmp_path, spelling):
+    body = saying(spelling)
+    folder, ended = send_then_act(start, tmp_path, repr([body[:-30], body[-30:]]), {})
+    assert ended.verdict == (1, "failed", "key_in_trace")
+    assert list(folder.glob("t.db*")) == []
+
+
+@pytest.mark.parametrize("spelling", [KEY, NSEC], ids=["hex", "nsec"])
+def test_a_compressed_body_with_the_key_is_overwritten(start, tmp_path, spelling):
+    packed = gzip.compress(saying(spelling))
+    folder, ended = send_then_act(start, tmp_path, repr(packed), {"content-encoding": "gzip"})
+    assert ended.record == COMPLETED
+    kept = stored(folder / "t.db")
+    assert b"\r\n\r\n" + b"*" * len(packed) in kept
+    assert spelling.encode() not in kept
 
 
 def test_a_trace_never_replaces_another_kind_of_file(start, tmp_path):

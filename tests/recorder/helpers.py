@@ -5,8 +5,10 @@ import subprocess
 import sys
 from itertools import count
 
+import msgspec
 from hpack import huffman_constants as table
 
+from tracerig.recorder import open_trace
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking import Secrets
 from tracerig.recorder.recording import Recording
@@ -23,6 +25,15 @@ TRACERIG = [sys.executable, "-m", "tracerig"]
 def tracerig(*arguments, **options):
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
     return subprocess.run([*TRACERIG, *map(str, arguments)], capture_output=True, **options)
+
+
+def stored(path):
+    """All that can be read in a trace: its files' own bytes, and its rows and actions unpacked."""
+    with open_trace(path) as trace:
+        unpacked = [*(row.data for row in trace.rows()), *map(msgspec.json.encode, trace.actions())]
+    # By another process: to close the file in this one would drop the locks of a writer.
+    files = subprocess.run(["cat", *path.parent.glob(f"{path.name}*")], capture_output=True, check=True)
+    return b"".join([files.stdout, *unpacked])
 
 
 def leaks(data):

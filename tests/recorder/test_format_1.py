@@ -1,12 +1,13 @@
 """Every release must open this trace of a shell script that calls the provider with curl. Never remake it."""
 
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
 from tracerig.cli import main
 from tracerig.model.llm import ToolCall, Usage
-from tracerig.recorder import open_trace
+from tracerig.recorder import open_trace, read_exchanges
 
 TRACE = Path(__file__).parent / "fixtures" / "format-1.db"
 
@@ -35,3 +36,18 @@ def test_its_calls():
 def test_every_command_reads_it(capsys, command, part):
     assert main([*command.split(), str(TRACE)]) == 0
     assert part in capsys.readouterr().out
+
+
+def test_what_format_2_added_is_there_too_and_the_file_is_left_alone(tmp_path):
+    before = TRACE.read_bytes()
+    (copy := tmp_path / "t.db").write_bytes(before)
+    with open_trace(copy) as trace:
+        calls, exchanges = list(trace.calls()), list(read_exchanges(trace))
+        assert {"rows", "llm.call"} <= set(trace.run.captured)
+        assert next(trace.actions("llm.call")).detail.provider == "openai"
+        assert list(trace.changes(trace.revision).actions) == list(trace.actions())
+    assert [each.call for each in exchanges] == [call.id for call in calls]
+    assert [sha256(each.response.data).hexdigest() for each in exchanges] == [
+        call.response_sha256 for call in calls
+    ]
+    assert (copy.read_bytes(), list(tmp_path.iterdir())) == (before, [copy])

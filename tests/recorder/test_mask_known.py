@@ -6,7 +6,16 @@ import json
 
 import pytest
 
-from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, chat_body, chat_events, request, response
+from tests.recorder.helpers import (
+    KEY,
+    ROOT,
+    ScriptedEngine,
+    chat_body,
+    chat_events,
+    request,
+    response,
+    stored,
+)
 from tracerig.recorder import open_trace
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking import Secrets
@@ -34,7 +43,7 @@ def test_a_key_in_a_prompt_and_in_a_refusal(path, size):
             engine.write(stream, piece)
         for piece in pieces(received, size):
             engine.read(stream, piece)
-    assert KEY not in path.read_bytes()
+    assert KEY not in stored(path)
     with open_trace(path) as trace:
         assert b"".join(rows(trace, "outbound")) == sent.replace(KEY, STARS)
         assert b"".join(rows(trace, "inbound")) == received.replace(KEY, STARS)
@@ -52,7 +61,7 @@ def test_what_is_decoded_from_a_compressed_reply_is_masked(path):
         stream = engine.open()
         engine.write(stream, request())
         engine.read(stream, response(body, kind=b"text/event-stream\r\nContent-Encoding: gzip"))
-    assert KEY not in path.read_bytes()
+    assert KEY not in stored(path)
     with open_trace(path) as trace:
         (call,) = trace.calls()
     assert call.text == STARS.decode() * 9
@@ -64,7 +73,7 @@ def test_a_key_that_was_sent_is_known_to_other_processes_and_protocols(path):
         engine.call()
         engine.spawn(101, ROOT, b"echo", KEY)
         engine.write(engine.open(101), b"\x01\x02 login " + KEY, 101)
-    assert KEY not in path.read_bytes()
+    assert KEY not in stored(path)
 
 
 def test_a_row_that_only_began_like_a_key_is_kept_in_its_place(path):

@@ -7,8 +7,16 @@ import hpack
 import pytest
 from hyperframe import frame
 
-from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, chat_body, chat_events, request, response
-from tracerig.present.text import title
+from tests.recorder.helpers import (
+    KEY,
+    ROOT,
+    ScriptedEngine,
+    chat_body,
+    chat_events,
+    request,
+    response,
+    stored,
+)
 from tracerig.recorder import decode, open_trace
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking.http2 import PREFACE
@@ -22,7 +30,8 @@ def tree(path, hide=("llm.request", "llm.response")):
     def lines(parent, depth):
         for action in actions:
             if action.parent == parent and action.kind not in hide:
-                yield f"{'  ' * depth}{action.role or 'root'} {action.kind} {title(action)} {action.pid}"
+                title = action.detail.title()
+                yield f"{'  ' * depth}{action.role or 'root'} {action.kind} {title} {action.pid}"
                 yield from lines(action.id, depth + 1)
 
     return list(lines(None, 0))
@@ -154,7 +163,7 @@ def test_a_second_preface_starts_a_new_stream(path):
     with open_trace(path) as trace:
         assert [call.text for call in trace.calls()] == ["one", "two", "three"]
         assert (len(trace.streams), trace.health) == (3, "clean")
-    assert KEY not in path.read_bytes()
+    assert KEY not in stored(path)
 
 
 def test_no_key_reaches_the_log_while_it_is_written(path):
@@ -164,11 +173,9 @@ def test_no_key_reaches_the_log_while_it_is_written(path):
             engine.write(stream, bytes([byte]))
         engine.emit(events.Diagnostic, ROOT, "note", f"ran x --token {KEY.decode()}", False)
         engine.writer.commit()
-        stored = b"".join(file.read_bytes() for file in path.parent.iterdir())
-        with open_trace(path) as trace:
-            stored += b"".join(row.data for row in trace.rows())
-    assert b"Bearer ****" in stored
-    assert KEY[:6] not in stored
+        kept = stored(path)
+    assert b"Bearer ****" in kept
+    assert KEY[:6] not in kept
 
 
 def test_a_fault_in_the_recorder_costs_one_stream_and_is_reported(path, monkeypatch):
@@ -180,7 +187,7 @@ def test_a_fault_in_the_recorder_costs_one_stream_and_is_reported(path, monkeypa
     with open_trace(path) as trace:
         assert [call.text for call in trace.calls()] == ["kept"]
         assert [(each.code, each.degrades) for each in trace.diagnostics] == [("recorder-fault", True)]
-    assert KEY not in path.read_bytes()
+    assert KEY not in stored(path)
 
 
 def test_a_lack_of_memory_is_named_as_such(path, monkeypatch):
@@ -268,7 +275,7 @@ def test_masking_more_than_usual_changes_no_later_call(path, mishap):
     assert (call.status, call.text) == ("success", text)
     assert call.request_sha256 == hashlib.sha256(chat_body(text)).hexdigest()
     assert call.response_sha256 == hashlib.sha256(chat_events(text)).hexdigest()
-    assert not any(secret in path.read_bytes() for secret in (KEY, b"crumb"))
+    assert not any(secret in stored(path) for secret in (KEY, b"crumb"))
 
 
 def test_a_request_after_a_websocket_is_a_new_connection(path):
@@ -278,7 +285,7 @@ def test_a_request_after_a_websocket_is_a_new_connection(path):
         engine.read(stream, b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n")
         engine.write(stream, request())
         engine.read(stream, response())
-    assert KEY not in path.read_bytes()
+    assert KEY not in stored(path)
     assert [call.text for call in calls(path)] == ["hi there"]
 
 
@@ -286,4 +293,4 @@ def test_a_request_after_a_websocket_is_a_new_connection(path):
 def test_decoded_headers_are_masked_as_the_rows_are(path, line):
     with ScriptedEngine(path) as engine:
         engine.write(engine.open(), b"GET / HTTP/1.1\r\n%s\r\n\r\n" % (line % b"crumb"))
-    assert b"crumb" not in path.read_bytes()
+    assert b"crumb" not in stored(path)

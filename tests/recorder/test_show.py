@@ -60,5 +60,6 @@ def test_json_has_the_exact_text_in_any_locale(path):
     shown = json.loads(tracerig("show", path, "--json", env=ascii_only).stdout)
     assert (shown["version"], shown["health"], shown["diagnostics"]) == (1, "clean", [])
     assert [call["text"] for call in shown["calls"]] == [HOSTILE, "hi there"]
-    assert shown["calls"][0]["usage"] == {"input_tokens": 11, "output_tokens": 7}
+    unsent = dict.fromkeys(("cache_read_tokens", "cache_write_tokens", "reasoning_tokens"))
+    assert shown["calls"][0]["usage"] == {"input_tokens": 11, "output_tokens": 7, **unsent}
     assert rb"\uc548" in tracerig("show", path, env=ascii_only).stdout

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from tests.recorder.helpers import KEY, TRACERIG, chat_body, tracerig
+from tests.recorder.helpers import KEY, TRACERIG, chat_body, stored, tracerig
 from tracerig.model.script import Script
 from tracerig.paths import shipped
 from tracerig.process import clean_environment
@@ -103,7 +103,7 @@ def test_curl_over_https(trace, curl, path, provider, protocol):
     assert f"reply: {REPLY}" in outline
     assert "Authorization: Bearer ***" in outline
     assert list(path.parent.iterdir()) == [path]
-    assert KEY not in path.read_bytes()
+    assert KEY not in stored(path)
 
 
 def test_a_large_body_over_tls(trace, curl, path, tmp_path):
@@ -235,7 +235,7 @@ def test_after_sigkill_the_file_has_what_had_happened(curl, path, environment):
     report = shown(path)
     assert (report["state"], report["health"]) == ("incomplete", "degraded")
     assert [call["text"] for call in report["calls"]] == [REPLY]
-    assert not any(KEY in file.read_bytes() for file in path.parent.iterdir())
+    assert KEY not in stored(path)
 
 
 def test_on_a_full_disk_the_agent_goes_on(curl, path, environment, tmp_path):

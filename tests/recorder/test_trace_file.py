@@ -1,8 +1,10 @@
+import gc
 import os
 import sqlite3
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
@@ -21,6 +23,18 @@ engine.call(text="kept")
 engine.write(engine.open(), request())
 engine.writer.commit()
 os.kill(os.getpid(), 9)
+"""
+UNTIL_TOLD = """
+import pathlib, sys
+from tests.recorder.helpers import ScriptedEngine
+with ScriptedEngine(pathlib.Path(sys.argv[1])) as engine:
+    for _ in range(50):
+        engine.call(text="early")
+    engine.writer.commit()
+    print(flush=True)
+    sys.stdin.read()
+    for _ in range(50):
+        engine.call(text="late")
 """
 # Root may write anywhere, so it gives that up once all is loaded.
 READ_AS_A_USER = """
@@ -65,6 +79,38 @@ def test_it_can_be_read_during_the_run(path):
             engine.writer.commit()
             assert (trace.state, trace.health, len(list(trace.calls()))) == ("running", "clean", 1)
     assert engine.writer.failure is None
+
+
+def test_opening_it_again_does_not_break_a_reader_of_a_running_trace(path):
+    command = [sys.executable, "-c", UNTIL_TOLD, path]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as writer:
+        writer.stdout.readline()
+        with open_trace(path) as first:
+            open_trace(path).close()
+            with pytest.raises(InputError, match="another tracerig is writing"):
+                record(path)
+            writer.communicate()
+            assert [call.text for call in first.calls()] == ["early"] * 50
+    with open_trace(path) as trace:
+        assert (trace.state, len(list(trace.calls()))) == ("finished", 100)
+
+
+def test_threads_can_share_a_trace_and_one_that_is_dropped_closes_itself(path):
+    with ScriptedEngine(path) as engine:
+        for number in range(40):
+            engine.call(prompt=f"{number} " * 3000)
+    descriptors = len(os.listdir("/proc/self/fd"))
+    trace = open_trace(path)
+
+    def prompts(trace):
+        return [trace.request(call).messages[0].text for call in trace.calls()]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(prompts, [trace] * 16)) == [[f"{n} " * 3000 for n in range(40)]] * 16
+    del trace
+    gc.collect()
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
 
 
 def test_a_killed_writer_leaves_all_that_it_committed(path):
@@ -123,7 +169,7 @@ def other_database(path):
 def newer_trace(path):
     record(path)
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(
@@ -131,7 +177,7 @@ def newer_trace(path):
     [
         (lambda path: path.write_text("notes"), "not a trace"),
         (other_database, "not a trace"),
-        (newer_trace, "format 2"),
+        (newer_trace, "format 3"),
     ],
 )
 def test_any_other_file_is_refused_and_left_alone(path, make, message):

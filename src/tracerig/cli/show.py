@@ -37,6 +37,7 @@ def _json(trace: Trace) -> Iterator[str]:
         "returncode": trace.run.returncode,
         "state": trace.state,
         "health": trace.health,
+        "captured": trace.run.captured,
         "lost_bytes": trace.lost_bytes,
         "diagnostics": [str(diagnostic) for diagnostic in trace.diagnostics],
     }

@@ -94,6 +94,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The status says only whether an error was raised, as a span's does. Then `error` covers a cut reply
     # too, and `success` a reply that the client chose to leave.
     coarse_status: bool = False
+    # The detail of any other kind of action, named as the attributes of its span.
+    attributes: dict[str, Any] | None = None
 
     @property
     def states_status(self) -> bool:

@@ -1,7 +1,7 @@
 """A trace in the published evidence format."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import msgspec
 
@@ -9,17 +9,7 @@ from tracerig.model import evidence
 from tracerig.present import otlp
 from tracerig.present.pieces import json_array
 from tracerig.tracefile.reader import Trace
-from tracerig.tracefile.records import (
-    Action,
-    Detail,
-    Exec,
-    HttpMessage,
-    Link,
-    LlmCall,
-    LlmRequest,
-    LlmResponse,
-    Row,
-)
+from tracerig.tracefile.records import Action, Link, Row
 
 
 def as_evidence(trace: Trace, *, content: bool) -> evidence.Evidence:
@@ -44,7 +34,7 @@ def as_json(trace: Trace, *, content: bool) -> Iterator[bytes]:
     for name, pieces in members.items():
         yield b',"%s":' % name
         yield from pieces
-    yield b"}\n"
+    yield b',"otlp_logs":null}\n'
 
 
 def _row(trace: Trace, row: Row) -> evidence.Row:
@@ -52,7 +42,7 @@ def _row(trace: Trace, row: Row) -> evidence.Row:
     return evidence.Row(
         stream=str(row.stream),
         direction=row.direction,
-        source=stream.source,
+        source=cast(evidence.Source, stream.source),
         library=stream.library,
         data=row.data,
         symbol=row.symbol,
@@ -74,35 +64,5 @@ def _action(trace: Trace, action: Action) -> evidence.Action:
         status=action.status,
         start_ns=action.start_ns,
         end_ns=action.end_ns,
-        **_details(trace, action.detail),
+        **action.detail.claim(trace),
     )
-
-
-def _details(trace: Trace, detail: Detail) -> dict[str, Any]:
-    match detail:
-        case HttpMessage():
-            http = evidence.Http(
-                direction=detail.direction,
-                method=detail.method,
-                path=detail.path,
-                status=detail.status,
-                body_sha256=None if detail.problem else detail.body_sha256,
-            )
-            return {"http": http, "server": otlp.server(trace, detail)}
-        case LlmCall():
-            return {"server": otlp.server(trace, detail), "http_status": detail.http_status}
-        case LlmRequest():
-            return {
-                "request": evidence.Request(model=detail.model, body=detail.body, messages=detail.messages)
-            }
-        case LlmResponse():
-            return {"response": detail.reply, "response_model": detail.model, "response_id": detail.id}
-        case Exec():
-            program = evidence.Program(
-                executable=detail.executable,
-                argv=detail.argv,
-                parent_pid=detail.parent_pid,
-                exit_code=detail.returncode,
-            )
-            return {"program": program}
-    return {}

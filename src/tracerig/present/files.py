@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tracerig.errors import InputError
-from tracerig.tracefile.layout import format_of
+from tracerig.tracefile.probe import format_of
 
 # JSON escapes the C0 controls, but lets DEL and the C1 controls through, which a terminal may act on.
 _LATE_CONTROL = re.compile(rb"\x7f|\xc2[\x80-\x9f]")

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from tracerig.present.text import command_line, count_of, ending, tally_of, title
+from tracerig.present.text import count_of, tally_of
+from tracerig.tracefile.kinds.base import Line
+from tracerig.tracefile.kinds.process import command_line, ending
 from tracerig.tracefile.reader import Trace
-from tracerig.tracefile.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
 
 _WIDTH = 160
 _INDENT = "  "
@@ -16,8 +17,10 @@ def outline(trace: Trace, *, full: bool) -> Iterator[str]:
     run = trace.run
     width = None if full else _WIDTH
     yield f"{run.name}: {count_of(tally_of(trace.calls()))}, health {trace.health}"
-    state = trace.state if run.returncode is None else ending(run.returncode)
+    state = ending(run.returncode) or trace.state
     yield f"{_shorten(command_line(run.command), width)}  [{state}, {_seconds(trace.end_ns - run.start_ns)}]"
+    if full:
+        yield f"captured: {', '.join(run.captured)}"
     for diagnostic in trace.diagnostics:
         yield f"{'!' if diagnostic.degrades else '-'} {diagnostic}"
     yield ""
@@ -26,41 +29,17 @@ def outline(trace: Trace, *, full: bool) -> Iterator[str]:
         id, depth = pending.pop()
         action = trace.action(id)
         indent = _INDENT * min(depth, _DEEPEST)
-        first, *rest = _lines(trace, action, width)
-        yield f"{_seconds(action.start_ns - run.start_ns):>10}  {indent}{action.kind}  {first}"
+        first, *rest = _lines(action.detail.line(action, trace, full=full), width)
+        yield f"{_seconds(action.start_ns - run.start_ns):>10}  {indent}{action.kind}  {first}".rstrip()
         yield from (f"{'':10}  {indent}{_INDENT}{line}" for line in rest)
-        if not isinstance(action.detail, LlmCall):  # its lines already tell of its request and response
+        if not action.detail.covers_children:
             pending += ((child, depth + 1) for child in reversed(trace.children(id)))
 
 
-def _lines(trace: Trace, action: Action, width: int | None) -> Iterator[str]:
-    match detail := action.detail:
-        case Invocation():
-            yield f"{title(action)}  [pid {action.pid}]"
-        case Exec():
-            end = "" if detail.returncode is None else f", {ending(detail.returncode)}"
-            yield f"{_shorten(command_line(detail.argv), width)}  [pid {action.pid}{end}]"
-        case HttpMessage():
-            facts = filter(None, (detail.authority, f"{detail.body_size} bytes", detail.problem))
-            yield f"{_shorten(title(action), width)}  [{', '.join(facts)}]"
-        case LlmCall():
-            yield from _call_lines(trace, trace.call(action), width)
-
-
-def _call_lines(trace: Trace, call: Call, width: int | None) -> Iterator[str]:
-    unanswered = "no response" if call.end_ns else "still open"
-    facts = [call.api, call.library, f"HTTP {call.http_status}" if call.http_status else unanswered]
-    tokens = {"in": call.usage.input_tokens, "out": call.usage.output_tokens}
-    facts += (f"{count} {way}" for way, count in tokens.items() if count is not None)
-    if call.end_ns:
-        facts.append(_seconds(call.end_ns - call.start_ns))
-    yield f"{call.model or '?'}  {'prewarm' if call.prewarm else call.status}  [{', '.join(facts)}]"
-    said = [(message.role, message.text) for message in trace.request(call).messages]
-    if width:  # only what is new in this call
-        said = [(role, text) for role, text in said if role not in ("system", "developer")][-1:]
-    said += [("reasoning", call.reasoning), ("reply", call.text)]
-    said += [("tool call", f"{tool.name} {tool.arguments}") for tool in call.tool_calls]
-    for label, text in [*said, ("problem", call.reason)]:
+def _lines(line: Line, width: int | None) -> Iterator[str]:
+    notes = ", ".join(filter(None, line.notes))
+    yield "  ".join(filter(None, (_shorten(line.head, width), notes and f"[{notes}]")))
+    for label, text in line.texts:
         lines = [_shorten(text, width)] if width else text.split("\n")
         if text:
             yield f"{label}: {lines[0]}"

@@ -1,12 +1,10 @@
 """Captured text and figures, put into words for a person."""
 
-import os
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable
 
-from tracerig.tracefile.records import Action, Call, Exec, HttpMessage, Invocation
+from tracerig.tracefile.records import Call
 
 # C0 and C1 controls begin escape sequences or move the cursor; the others reorder or break a line.
 _HARMFUL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -28,30 +26,3 @@ def count_of(tally: Counter[str]) -> str:
     return f"{tally.total()} LLM call{'' if tally.total() == 1 else 's'}" + (
         f" ({notable})" if notable else ""
     )
-
-
-def title(action: Action) -> str:
-    """A few words that tell an action from others of its kind, and hold nothing that was said."""
-    match detail := action.detail:
-        case Exec(argv=[program, *_]) if program:  # one executable can serve under several names
-            return os.path.basename(program)
-        case Exec() | Invocation():
-            return os.path.basename(detail.executable)
-        case HttpMessage(direction="outbound"):
-            return f"{detail.method or '?'} {(detail.path or '?').split('?')[0] or '?'}"
-        case HttpMessage():
-            return str(detail.status or "?")
-        case _:
-            return detail.model or ""
-
-
-def command_line(argv: Iterable[str]) -> str:
-    """As bash would take it. `shlex.join` alone turns each quote inside a script into five characters."""
-    return " ".join(
-        "$'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'" if "'" in word else shlex.quote(word)
-        for word in argv
-    )
-
-
-def ending(returncode: int) -> str:
-    return f"exit {returncode}" if returncode >= 0 else f"signal {-returncode}"

@@ -8,16 +8,10 @@ from tracerig.model.llm import Outcome
 from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
 from tracerig.recorder.masking.rules import Secrets, blank
 from tracerig.recorder.processes import PERFORMED, Process
-from tracerig.tracefile.records import (
-    Action,
-    Detail,
-    Diagnostic,
-    HttpMessage,
-    Link,
-    LlmCall,
-    LlmRequest,
-    LlmResponse,
-)
+from tracerig.tracefile.kinds.base import Detail
+from tracerig.tracefile.kinds.http import HttpMessage
+from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest, LlmResponse
+from tracerig.tracefile.records import Action, Diagnostic, Link
 from tracerig.tracefile.writer import Writer
 
 _SWITCHING_PROTOCOLS = 101
@@ -107,6 +101,8 @@ class Exchanges:
         call = LlmCall(
             stream=self._stream,
             api=event.api,
+            operation=event.operation,
+            provider=event.provider,
             model=asked.model,
             authority=exchange.authority,
             websocket=event.websocket,

@@ -6,7 +6,8 @@ process.exec in the tree, and holds that exec, the calls, and the execs of the p
 
 import msgspec
 
-from tracerig.tracefile.records import Action, Exec, Invocation, Link
+from tracerig.tracefile.kinds.process import Exec, Invocation
+from tracerig.tracefile.records import Action, Link
 from tracerig.tracefile.writer import Writer
 
 PERFORMED = "agent.performed_action"

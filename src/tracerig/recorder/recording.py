@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
 from tracerig.recorder.processes import Process
-from tracerig.tracefile.records import Diagnostic, Exec, Stream
+from tracerig.tracefile.kinds.process import Exec
+from tracerig.tracefile.records import Diagnostic, Stream
 from tracerig.tracefile.writer import Writer
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from tracerig.recorder.capture import Capture
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
 from tracerig.recorder.probes import plans_for, watch
 from tracerig.recorder.recording import Recording
+from tracerig.tracefile.kinds import KINDS
 from tracerig.tracefile.records import Run
 from tracerig.tracefile.writer import Writer
 
@@ -33,6 +34,7 @@ def record(argv: Sequence[str], output: Path, name: str | None = None) -> Ending
         command=mask_arguments([os.fsencode(argument) for argument in argv], secrets),
         tracer_version=__version__,
         start_ns=time.time_ns(),
+        captured=("rows", *KINDS),
     )
     _reserve_closed_streams()
     with closing(Writer(output, run)) as writer:

@@ -1,7 +1,10 @@
 """Reads a trace: finished, cut short, or still being written."""
 
+import heapq
 import os
 import sqlite3
+import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
@@ -12,26 +15,28 @@ import msgspec
 
 from tracerig.errors import InputError
 from tracerig.model.evidence import Direction
-from tracerig.model.llm import Reply
-from tracerig.tracefile import layout
+from tracerig.tracefile import kinds, layout
+from tracerig.tracefile.content import Piece, Unpacker
+from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest
+from tracerig.tracefile.probe import probing
 from tracerig.tracefile.records import (
     Action,
     Call,
-    Detail,
+    Changes,
     Diagnostic,
     Health,
     Link,
-    LlmCall,
-    LlmRequest,
-    LlmResponse,
     Row,
     Run,
     State,
     Stream,
 )
+from tracerig.tracefile.upgrade import upgrade
 
-_ACTIONS = "SELECT id, parent, role, pid, start_ns, end_ns, status, detail FROM actions"
-_ROWS = "SELECT stream, direction, time_ns, pid, symbol, data, lost FROM rows"
+_ACTION = """
+SELECT kind, parent, role, inferred, pid, start_ns, end_ns, status, detail, pieces FROM actions WHERE id = ?
+"""
+_PIECES = msgspec.json.Decoder(list[Piece])
 
 
 def open_trace(path: str | os.PathLike[str]) -> "Trace":
@@ -40,21 +45,34 @@ def open_trace(path: str | os.PathLike[str]) -> "Trace":
 
 
 class Trace:
-    """A trace as it was when it was opened. Use it in a `with` block, or close it."""
+    """A trace as it was when it was opened. Use it in a `with` block, or close it. Threads may share it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        _require_trace(path)
-        running = layout.is_being_written(path)
-        self._lacks_log = layout.lacks_log(path)
+        self._lock = threading.RLock()
+        self._content = Unpacker()
         with ExitStack() as resources:
             try:
-                self._db = _connect(path.resolve(), resources)
+                probe = resources.enter_context(probing(path))
+            except OSError as error:
+                raise InputError(f"cannot read {path}: {error.strerror}.") from None
+            if not probe or (version := probe.format()) is None:
+                raise InputError(
+                    f"{path} is not a trace.", "Record one with: tracerig trace -o FILE -- COMMAND"
+                )
+            layout.refuse_newer(path, version)
+            running = probe.is_being_written()
+            log = Path(f"{path.resolve()}-wal")
+            self._lacks_log = probe.uses_log() and not (log.exists() and log.stat().st_size)
+            try:
+                self._db = _connect(path.resolve(), version, resources)
             except sqlite3.Error as error:
                 raise self._damaged(error) from None
-            (detail,) = next(self._query("SELECT detail FROM run"), ("",))
+            revision, detail = next(self._query("SELECT revision, detail FROM run"), (0, ""))
             self.run: Run = self._decode(detail, Run)
-            self._resources = resources.pop_all()
+            # For `changes`, when the trace is opened again.
+            self.revision: int = revision
+            self._close = weakref.finalize(self, resources.pop_all().close)
         self.state: State = "running" if running else "incomplete"
         if self.run.end_ns is not None:
             self.state = "finished"
@@ -66,7 +84,8 @@ class Trace:
         self.close()
 
     def close(self) -> None:
-        self._resources.close()
+        with self._lock:
+            self._close()
 
     @property
     def health(self) -> Health:
@@ -75,12 +94,7 @@ class Trace:
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
-        found = [
-            Diagnostic(time_ns, pid, code, message, bool(degrades), count)
-            for time_ns, pid, code, message, degrades, count in self._query(
-                "SELECT time_ns, pid, code, message, degrades, count FROM diagnostics ORDER BY rowid"
-            )
-        ]
+        found = list(self._diagnostics(0))
         if self.lost_bytes:
             message = f"{self.lost_bytes} bytes of plaintext could not be read"
             found.append(Diagnostic(self.end_ns, None, "lost-bytes", message, True))
@@ -110,8 +124,7 @@ class Trace:
 
     @cached_property
     def streams(self) -> dict[int, Stream]:
-        records = self._query("SELECT id, pid, source, library, server_port FROM streams")
-        return {record[0]: Stream(*record) for record in records}
+        return {stream.id: stream for stream in self._streams(0)}
 
     def calls(self) -> Iterator[Call]:
         """The LLM calls, in the order of their requests."""
@@ -121,15 +134,11 @@ class Trace:
         """What was asked: the JSON body as sent, and its messages as plain text."""
         detail = self.action(call.id).detail
         assert isinstance(detail, LlmCall)
-        request = self.action(detail.request).detail
-        assert isinstance(request, LlmRequest)
-        return request
+        return detail.asked(self)
 
     def actions(self, kind: str | None = None) -> Iterator[Action]:
         """The actions, or those of one kind, in the order in which they began."""
-        # Only the ids are sorted: a detail can be megabytes long.
-        ids = "SELECT id FROM actions WHERE ? IS NULL OR kind = ? ORDER BY start_ns, id"
-        return (self.action(id) for (id,) in self._query(ids, kind, kind))
+        return self._actions("? IS NULL OR kind = ?", kind, kind)
 
     def children(self, parent: int | None) -> list[int]:
         """The ids of the actions under one, in the order in which they began. None gives the roots."""
@@ -137,41 +146,59 @@ class Trace:
         return [id for (id,) in self._query(ids, parent)]
 
     def action(self, id: int) -> Action:
-        record = next(self._query(f"{_ACTIONS} WHERE id = ?", id), None)
+        record = next(self._query(_ACTION, id), None)
         if record is None:
             raise InputError(f"{self.path} has no action {id}.")
-        _, parent, role, pid, start_ns, end_ns, status, detail = record
+        kind, parent, role, inferred, pid, start_ns, end_ns, status, inline, pieces = record
+        try:
+            detail = kinds.decode(kind, self._unpacked(pieces) if pieces else inline)
+        except msgspec.DecodeError as error:
+            raise self._damaged(error) from None
         return Action(
             id=id,
             parent=parent,
             role=role,
+            inferred=bool(inferred),
             pid=pid,
             start_ns=start_ns,
             end_ns=end_ns,
             status=status,
-            detail=self._decode(detail, Detail),
+            detail=detail,
         )
 
     def links(self) -> Iterator[Link]:
         """The edges of the action tree, and the links across it."""
-        return (Link(*record) for record in self._query("SELECT parent, child, role FROM links"))
+        return self._links(0)
 
     def rows(self) -> Iterator[Row]:
         """All plaintext. The rows of one stream and direction join up in this order."""
-        return (Row(*record) for record in self._query(f"{_ROWS} ORDER BY id"))
+        return self._rows("ORDER BY id")
+
+    def rows_of(self, stream: int) -> Iterator[Row]:
+        """One connection's rows in the order in which they passed. Masking can delay the storing of one."""
+        where = "WHERE stream = ? AND direction = ? ORDER BY id"
+        sides = [self._rows(where, stream, direction) for direction in ("outbound", "inbound")]
+        return heapq.merge(*sides, key=lambda row: row.time_ns)
 
     def rows_between(self, stream: int, direction: Direction, start_ns: int, end_ns: int) -> Iterator[Row]:
         where = "WHERE stream = ? AND direction = ? AND time_ns BETWEEN ? AND ? ORDER BY time_ns, id"
-        return (
-            Row(*record) for record in self._query(f"{_ROWS} {where}", stream, direction, start_ns, end_ns)
+        return self._rows(where, stream, direction, start_ns, end_ns)
+
+    def changes(self, since: int = 0) -> Changes:
+        """What was added or altered after `since`, the `revision` of an earlier opening of the same run."""
+        return Changes(
+            streams=self._streams(since),
+            rows=self._rows("WHERE id > ? ORDER BY id", since),
+            actions=self._actions("revision > ?", since),
+            links=self._links(since),
+            diagnostics=self._diagnostics(since),
         )
 
     def call(self, action: Action) -> Call:
         """All about one llm.call action."""
         call = action.detail
         assert isinstance(call, LlmCall)
-        response = self.action(call.response).detail if call.response else None
-        reply = response.reply if isinstance(response, LlmResponse) else Reply()
+        reply = call.answer(self).reply
         stream = self.streams[call.stream]
         return Call(
             id=action.id,
@@ -198,10 +225,51 @@ class Trace:
             first_chunk_ns=call.first_chunk_ns,
         )
 
+    def _streams(self, since: int) -> Iterator[Stream]:
+        for (detail,) in self._query("SELECT detail FROM streams WHERE revision > ?", since):
+            yield self._decode(detail, Stream)
+
+    def _rows(self, which: str, *parameters: object) -> Iterator[Row]:
+        query = f"SELECT stream, direction, time_ns, pid, symbol, data, pieces, lost FROM rows {which}"
+        for stream, direction, time_ns, pid, symbol, data, pieces, lost in self._query(query, *parameters):
+            yield Row(
+                stream, direction, time_ns, pid, symbol, self._unpacked(pieces) if pieces else data, lost
+            )
+
+    def _actions(self, which: str, *parameters: object) -> Iterator[Action]:
+        # Only the ids are sorted: a detail can be megabytes long.
+        for (id,) in self._query(f"SELECT id FROM actions WHERE {which} ORDER BY start_ns, id", *parameters):
+            yield self.action(id)
+
+    def _links(self, since: int) -> Iterator[Link]:
+        # The plus keeps SQLite from the index of revisions, which would change the order.
+        query = "SELECT parent, child, role, inferred FROM links WHERE +revision > ?"
+        for parent, child, role, inferred in self._query(query, since):
+            yield Link(parent, child, role, bool(inferred))
+
+    def _diagnostics(self, since: int) -> Iterator[Diagnostic]:
+        query = "SELECT time_ns, pid, code, message, degrades, count FROM diagnostics WHERE revision > ?"
+        for time_ns, pid, code, message, degrades, count in self._query(f"{query} ORDER BY id", since):
+            yield Diagnostic(time_ns, pid, code, message, bool(degrades), count)
+
+    def _unpacked(self, pieces: str) -> bytes:
+        try:
+            return self._content.get(_PIECES.decode(pieces), self._block)
+        except ValueError as error:
+            raise self._damaged(error) from None
+
+    def _block(self, id: int) -> bytes:
+        return bytes(next(self._query("SELECT data FROM blocks WHERE id = ?", id), (b"",))[0])
+
     def _query(self, sql: str, *parameters: object) -> Iterator[Any]:
         try:
-            # Not `yield from`, which would close the cursor of an abandoned query after its connection.
-            for record in self._db.execute(sql, parameters):  # noqa: UP028
+            with self._lock:
+                cursor = self._db.execute(sql, parameters)
+            while True:
+                with self._lock:
+                    record = cursor.fetchone()
+                if record is None:
+                    return
                 yield record
         except sqlite3.ProgrammingError:
             raise
@@ -221,19 +289,9 @@ class Trace:
         )
 
 
-def _require_trace(path: Path) -> None:
+def _connect(path: Path, version: int, resources: ExitStack) -> sqlite3.Connection:
     try:
-        version = layout.format_of(path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    if version is None:
-        raise InputError(f"{path} is not a trace.", "Record one with: tracerig trace -o FILE -- COMMAND")
-    layout.refuse_newer(path, version)
-
-
-def _connect(path: Path, resources: ExitStack) -> sqlite3.Connection:
-    try:
-        return _snapshot(path, resources)
+        return _snapshot(path, version, resources)
     except sqlite3.OperationalError:
         # A trace that was cut short has a log, and SQLite may need to write beside it to read it.
         import shutil
@@ -243,12 +301,13 @@ def _connect(path: Path, resources: ExitStack) -> sqlite3.Connection:
         for suffix in ("", "-wal"):
             if os.path.exists(f"{path}{suffix}"):
                 shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
-        return _snapshot(copy, resources)
+        return _snapshot(copy, version, resources)
 
 
-def _snapshot(path: Path, resources: ExitStack) -> sqlite3.Connection:
-    db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+def _snapshot(path: Path, version: int, resources: ExitStack) -> sqlite3.Connection:
+    db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None, check_same_thread=False)
     resources.callback(db.close)
+    upgrade(db, version)
     # One transaction for all reads, so that they agree with each other while the tracer writes on.
     db.execute("BEGIN")
     db.execute("SELECT count(*) FROM run").fetchall()

@@ -1,11 +1,13 @@
 """What a trace holds. Times are Unix nanoseconds."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Literal
 
 from msgspec import Struct
 
-from tracerig.model.evidence import Direction, Source
-from tracerig.model.llm import Api, Message, Outcome, Reply, ToolCall, Usage
+from tracerig.model.evidence import Direction
+from tracerig.model.llm import Outcome, ToolCall, Usage
+from tracerig.tracefile.kinds.base import Detail
 
 # incomplete: the tracer was killed, or could not write any more.
 State = Literal["running", "finished", "incomplete"]
@@ -19,6 +21,9 @@ class Run(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     tracer_version: str
     start_ns: int
+    # What was switched on: `rows`, and each kind of action that the tracer looked for. Of any other kind,
+    # the trace does not say that there was none.
+    captured: tuple[str, ...] = ()
     # Both None unless the trace is finished. A negative return code is a signal.
     end_ns: int | None = None
     returncode: int | None = None
@@ -41,7 +46,8 @@ class Stream(Struct, frozen=True):
 
     id: int
     pid: int
-    source: Source
+    # TlsUserSpace, Syscall, or one that a later release added.
+    source: str
     library: str
     server_port: int | None
 
@@ -58,77 +64,13 @@ class Row(Struct, frozen=True):
     lost: int
 
 
-class Exec(Struct, frozen=True, kw_only=True, tag="process.exec", tag_field="kind"):
-    executable: str
-    argv: tuple[str, ...]
-    # None if the process went on to another exec, or its end was not seen.
-    returncode: int | None = None
-    # The process that forked this one. None for the traced command itself.
-    parent_pid: int | None = None
-
-
-class Invocation(Struct, frozen=True, kw_only=True, tag="agent.invocation", tag_field="kind"):
-    executable: str
-
-
-class HttpMessage(Struct, frozen=True, kw_only=True, tag="http.message", tag_field="kind"):
-    stream: int
-    # outbound for a request, inbound for a response.
-    direction: Direction
-    protocol: str
-    # A request's; None in a response, or when lost bytes hide them.
-    method: str | None = None
-    path: str | None = None
-    authority: str | None = None
-    status: int | None = None
-    headers: tuple[tuple[str, str], ...]
-    body_size: int
-    body_sha256: str
-    problem: str
-
-
-class LlmCall(Struct, frozen=True, kw_only=True, tag="llm.call", tag_field="kind"):
-    stream: int
-    api: Api
-    model: str | None
-    authority: str | None
-    websocket: bool
-    prewarm: bool
-    request_sha256: str
-    # The ids of its llm.request and llm.response. This and all below are unset until the call ends.
-    request: int
-    response: int | None = None
-    response_sha256: str | None = None
-    http_status: int | None = None
-    first_chunk_ns: int | None = None
-    # Why it is not a success.
-    reason: str = ""
-
-
-class LlmRequest(Struct, frozen=True, kw_only=True, tag="llm.request", tag_field="kind"):
-    model: str | None
-    body: dict[str, Any] | None
-    messages: tuple[Message, ...]
-
-
-class LlmResponse(Struct, frozen=True, kw_only=True, tag="llm.response", tag_field="kind"):
-    model: str | None
-    id: str | None
-    reply: Reply
-
-
-Detail = Exec | Invocation | HttpMessage | LlmCall | LlmRequest | LlmResponse
-
-
-def kind_of(detail: Detail) -> str:
-    return str(detail.__struct_config__.tag)
-
-
 class Action(Struct, kw_only=True):
     id: int
     # Its place in the action tree, and the role of that link. The root has neither.
     parent: int | None
     role: str | None
+    # That link was worked out from times or texts, and not seen.
+    inferred: bool = False
     pid: int
     start_ns: int
     # None, with the status `incomplete`, until it has ended.
@@ -138,13 +80,24 @@ class Action(Struct, kw_only=True):
 
     @property
     def kind(self) -> str:
-        return kind_of(self.detail)
+        return self.detail.kind
 
 
 class Link(Struct, frozen=True):
     parent: int
     child: int
     role: str
+    inferred: bool = False
+
+
+class Changes(Struct, frozen=True, kw_only=True):
+    """What was added or altered after some revision, as it is now. Read it before its trace is closed."""
+
+    streams: Iterator[Stream]
+    rows: Iterator[Row]
+    actions: Iterator[Action]
+    links: Iterator[Link]
+    diagnostics: Iterator[Diagnostic]
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -153,10 +106,10 @@ class Call(Struct, frozen=True, kw_only=True):
     # Of its llm.call action.
     id: int
     pid: int
-    source: Source
+    source: str
     library: str
     server_port: int | None
-    api: Api
+    api: str
     model: str | None
     http_status: int | None
     status: Outcome

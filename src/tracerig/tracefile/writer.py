@@ -5,6 +5,8 @@ import fcntl
 import os
 import sqlite3
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import count, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -14,6 +16,8 @@ import msgspec
 
 from tracerig.errors import InputError, TracerigError
 from tracerig.tracefile import layout
+from tracerig.tracefile.content import Packer, deal
+from tracerig.tracefile.probe import probing
 from tracerig.tracefile.records import Action, Diagnostic, Link, Row, Run, Stream
 
 # What a kill can cost: changes wait in memory for at most this long, or until they are this large.
@@ -22,11 +26,18 @@ _COMMIT_BYTES = 1 << 20
 # After this long with nothing to write, the log is copied into the file, which may be parted from it.
 _CHECKPOINT_SECONDS = 0.5
 _READER_PATIENCE_SECONDS = 2.0
+# What is shorter stays in its own record. Most details do, where SQL can read them.
+_PACKED_ROW_BYTES, _PACKED_DETAIL_BYTES = 512, 4096
 
-_ROW = "INSERT INTO rows (stream, direction, time_ns, pid, symbol, data, lost) VALUES (?, ?, ?, ?, ?, ?, ?)"
-_DIAGNOSTIC = """
-INSERT INTO diagnostics VALUES (?, ?, ?, ?, ?, ?)
-ON CONFLICT (code, message) DO UPDATE SET count = count + 1, degrades = max(degrades, excluded.degrades)
+# A commit first gives the run its next revision, which then marks all that the commit touches.
+_NOW = "(SELECT revision FROM run)"
+_ROW = "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_ACTION = f"INSERT INTO actions VALUES (?, {_NOW}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_END = f"UPDATE actions SET revision = {_NOW}, end_ns = ?, status = ?, detail = ?, pieces = ? WHERE id = ?"
+_MOVE = f"UPDATE actions SET revision = {_NOW}, parent = ?, role = ?, inferred = ?"
+_DIAGNOSTIC = f"""
+INSERT INTO diagnostics VALUES (NULL, {_NOW}, ?, ?, ?, ?, ?, ?) ON CONFLICT (code, message)
+DO UPDATE SET revision = excluded.revision, count = count + 1, degrades = max(degrades, excluded.degrades)
 """
 
 
@@ -39,7 +50,10 @@ class Writer:
         self._run = run
         self._wanted = True
         self._ids = count(1)
-        self._rows: list[tuple[Any, ...]] = []
+        # A row's id comes from this count too, so the rows after a revision are those with a greater id.
+        self._revisions = count(1)
+        self._packer = Packer()
+        self._rows: list[Row] = []
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
         self._waiting_bytes = 0
         self._committed_at = 0.0
@@ -59,39 +73,33 @@ class Writer:
         return next(self._ids)
 
     def add_stream(self, stream: Stream) -> None:
-        self._queue("INSERT INTO streams VALUES (?, ?, ?, ?, ?)", *msgspec.structs.astuple(stream))
+        """Or replace it, when more has become known."""
+        self._queue(f"REPLACE INTO streams VALUES (?, {_NOW}, ?)", stream.id, _json(stream))
 
     def add_row(self, row: Row) -> None:
-        self._rows.append(msgspec.structs.astuple(row))
+        self._rows.append(row)
         self._waiting_bytes += len(row.data)
 
     def add_action(self, action: Action) -> None:
-        detail = _json(action.detail)
-        self._waiting_bytes += len(detail)
         self._queue(
-            "INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(action.id, action.kind, action.parent, action.role, action.pid),
-            *(action.start_ns, action.end_ns, action.status, detail),
+            _ACTION,
+            *(action.id, action.kind, action.parent, action.role, action.inferred, action.pid),
+            *(action.start_ns, action.end_ns, action.status, *self._detail(action)),
         )
 
     def end_action(self, action: Action) -> None:
         """Store the end, status and detail of an action that was added earlier."""
-        self._queue(
-            "UPDATE actions SET end_ns = ?, status = ?, detail = ? WHERE id = ?",
-            *(action.end_ns, action.status, _json(action.detail), action.id),
-        )
+        self._queue(_END, action.end_ns, action.status, *self._detail(action), action.id)
 
     def move(self, link: Link) -> None:
         """Give an action another place in the tree."""
-        self._queue(
-            "UPDATE actions SET parent = ?, role = ? WHERE id = ?", link.parent, link.role, link.child
-        )
+        self._queue(f"{_MOVE} WHERE id = ?", link.parent, link.role, link.inferred, link.child)
 
     def move_children(self, old_parent: int, new_parent: int, role: str) -> None:
-        self._queue("UPDATE actions SET parent = ?, role = ? WHERE parent = ?", new_parent, role, old_parent)
+        self._queue(f"{_MOVE} WHERE parent = ?", new_parent, role, False, old_parent)
 
     def add_cross_link(self, link: Link) -> None:
-        self._queue("INSERT INTO cross_links VALUES (?, ?, ?)", *msgspec.structs.astuple(link))
+        self._queue(f"INSERT INTO cross_links VALUES (?, ?, ?, ?, {_NOW})", *msgspec.structs.astuple(link))
 
     def add_diagnostic(self, diagnostic: Diagnostic) -> None:
         self._queue(_DIAGNOSTIC, *msgspec.structs.astuple(diagnostic))
@@ -111,7 +119,9 @@ class Writer:
             return
         try:
             with self._db:
-                self._db.executemany(_ROW, rows)
+                self._db.executemany(_ROW, self._row_records(rows))
+                self._db.executemany("INSERT INTO blocks VALUES (?, ?)", self._packer.take_blocks())
+                self._db.execute("UPDATE run SET revision = ?", (next(self._revisions),))
                 for sql, group in groupby(statements, itemgetter(0)):
                     self._db.executemany(sql, map(itemgetter(1), group))
         except (sqlite3.Error, MemoryError) as error:
@@ -154,6 +164,38 @@ class Writer:
         except (OSError, sqlite3.Error) as error:
             self.failure = f"it was removed during the run, and cannot be put back: {error}"
 
+    def _row_records(self, rows: list[Row]) -> Iterator[tuple[Any, ...]]:
+        """The rows of one direction are packed as one, because a client cuts its writes anywhere."""
+        lanes: defaultdict[tuple[int, str], list[bytes]] = defaultdict(list)
+        for row in rows:
+            lanes[row.stream, row.direction].append(row.data)
+        shares = {
+            lane: deal(self._packer.put(joined), map(len, datas))
+            for lane, datas in lanes.items()
+            if len(joined := b"".join(datas)) >= _PACKED_ROW_BYTES
+        }
+        for row in rows:
+            share = shares.get((row.stream, row.direction))
+            yield (
+                *(
+                    next(self._revisions),
+                    row.stream,
+                    row.direction,
+                    row.time_ns,
+                    row.pid,
+                    row.symbol,
+                    row.lost,
+                ),
+                *((None, _json(next(share))) if share else (row.data, None)),
+            )
+
+    def _detail(self, action: Action) -> tuple[str | None, str | None]:
+        encoded = msgspec.json.encode(action.detail)
+        self._waiting_bytes += len(encoded)
+        if len(encoded) < _PACKED_DETAIL_BYTES:
+            return encoded.decode(), None
+        return None, _json(self._packer.put(encoded))
+
     def _queue(self, sql: str, *parameters: Any) -> None:
         self._statements.append((sql, parameters))
 
@@ -179,12 +221,13 @@ def _create(path: Path) -> int:
 
 
 def _refuse_unless_replaceable(path: Path) -> None:
-    version = layout.format_of(path)
-    if version is None and not (path.is_file() and path.stat().st_size == 0):
-        raise InputError(f"{path} exists and is not a trace.", "Remove it, or give -o another path.")
-    layout.refuse_newer(path, version or 0)
-    if layout.is_held(path):
-        raise InputError(f"another tracerig is writing {path}.", "Give -o another path.")
+    with probing(path) as probe:
+        version = probe.format() if probe else None
+        if not probe or (version is None and path.stat().st_size):
+            raise InputError(f"{path} exists and is not a trace.", "Remove it, or give -o another path.")
+        layout.refuse_newer(path, version or 0)
+        if probe.is_held():
+            raise InputError(f"another tracerig is writing {path}.", "Give -o another path.")
 
 
 def _remove(path: Path, suffixes: tuple[str, ...] = (*layout.SIDECARS, "")) -> None:
@@ -197,7 +240,7 @@ def _initialise(path: Path, run: Run) -> sqlite3.Connection:
     try:
         # The tables go into the file itself, so that it is a trace even when parted from its log.
         db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN; {layout.SCHEMA}")
-        db.execute("INSERT INTO run VALUES (?)", (_json(run),))
+        db.execute("INSERT INTO run VALUES (0, ?)", (_json(run),))
         db.commit()
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; SELECT * FROM run")
     except sqlite3.Error:

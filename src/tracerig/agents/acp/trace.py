@@ -1,8 +1,6 @@
 """Looking over the trace that a run leaves."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -11,7 +9,7 @@ from tracerig.agents.acp.identity import KEY_LENGTH, Identity
 from tracerig.agents.acp.result import Ended
 from tracerig.errors import InputError
 from tracerig.recorder import Trace, open_trace
-from tracerig.recorder.decode import Decoder, Event
+from tracerig.recorder.bodies import decoded
 from tracerig.tracefile.layout import SIDECARS
 
 
@@ -43,17 +41,6 @@ def _holds_key(trace: Trace, identity: Identity) -> bool:
         if identity.pattern.search(text):
             return True
         tails[row.stream, row.direction] = text[-KEY_LENGTH:]
-    records = itertools.chain(trace.actions(), _decoded(trace))
+    # The rows may still give it away, with compression undone and deltas joined. The actions mask that.
+    records = itertools.chain(trace.actions(), *(decoded(trace, stream) for stream in trace.streams))
     return any(identity.pattern.search(msgspec.json.encode(record)) for record in records)
-
-
-def _decoded(trace: Trace) -> Iterator[Event]:
-    """What the rows still give away, with compression undone and deltas joined. The actions mask that."""
-    decoders: defaultdict[int, Decoder] = defaultdict(Decoder)
-    for row in trace.rows():
-        if row.data:
-            yield from decoders[row.stream].feed(row.direction, row.data, row.time_ns)
-        else:
-            yield from decoders[row.stream].lose(row.direction, row.lost or None, row.time_ns)
-    for decoder in decoders.values():
-        yield from decoder.close(0)

@@ -9,8 +9,11 @@ const CUT = "The page holds only the start of this. `tracerig export --format ev
 // Kept from one call to the next, so that calls can be compared by stepping through them.
 const preference = { tab: "Messages", hex: false };
 
+// A call's own pane covers these.
+const isPart = (action) => action.kind === "llm.request" || action.kind === "llm.response";
+
 async function describe(selected) {
-  const action = selected.place ? selected : selected.above; // a request or a response: its call
+  const action = selected.above && isCall(selected.above) && isPart(selected) ? selected.above : selected;
   const detail = await fromShelf(action.place);
   const heading = element(
     "h2",
@@ -21,10 +24,16 @@ async function describe(selected) {
   );
   if (isCall(action)) return [heading, ...(await describeCall(action, detail))];
   const common = [["Process", action.pid], ["Starts at", duration(action.start)], ["Duration", duration(action.duration)]];
-  if (action.kind === "http.message") return [heading, facts(common), ...describeHttp(detail)];
-  const rest = facts([...common, ["Executable", detail.executable], ["Ended with", detail.ending]]);
-  if (action.kind === "process.exec") return [heading, rest, block("Command", detail.command)];
-  return [heading, tiles(totals(action.below)), rest];
+  return [heading, action.below.some(isCall) && tiles(totals(action.below)), ...describeFacts(detail, common)];
+}
+
+// What any kind of action says of itself: short facts in a list, and content in blocks.
+function describeFacts(stated, common = []) {
+  const blocks = stated.filter(([, value, content]) => content && value != null);
+  return [
+    facts([...common, ...stated.filter(([, , content]) => !content)]),
+    ...blocks.map(([label, value]) => block(label, String(value))),
+  ];
 }
 
 function totals(actions) {
@@ -41,6 +50,8 @@ async function describeCall(action, detail) {
   const exchange = action.below.flatMap((part) => part.below);
   const load = (places) => Promise.all(places.map(fromShelf));
   const [messages, http] = await Promise.all([load(detail.messages), load(exchange.map((each) => each.place))]);
+  const join = async (bulk) => bulk && { ...bulk, bytes: (await load(bulk.places)).join("") };
+  const [body, outbound, inbound] = await Promise.all([detail.body, detail.outbound, detail.inbound].map(join));
   const about = [
     ["API", call.api + (call.websocket ? " over WebSocket" : "")],
     ["Finish reason", call.finish_reason],
@@ -60,9 +71,9 @@ async function describeCall(action, detail) {
     ...tabs({
       Messages: () => conversation(messages, call),
       "Request body": () =>
-        detail.body ? [warning(detail.body.cut && CUT), block(null, detail.body.text)] : [warning("It could not be read.")],
-      Details: () => [facts(about), ...http.flatMap(describeHttp)],
-      "Raw bytes": () => rawBytes(detail),
+        body ? [warning(body.cut && CUT), block(null, textOf(body.bytes))] : [warning("It could not be read.")],
+      Details: () => [facts(about), ...http.flatMap((stated) => describeFacts(stated).reverse())],
+      "Raw bytes": () => rawBytes(outbound, inbound),
     }),
   ];
 }
@@ -82,18 +93,7 @@ function conversation(messages, call) {
   ];
 }
 
-function describeHttp(message) {
-  const request = message.direction === "outbound";
-  const line = request ? `${message.method ?? "?"} ${message.path ?? "?"}` : (message.status ?? "?");
-  const headers = message.headers.map(([name, value]) => `\n${name}: ${value}`).join("");
-  return [
-    block(`${request ? "Request" : "Response"}, ${message.protocol}`, line + headers),
-    warning(message.problem),
-    facts([["Host", message.authority], ["Body", `${number(message.body_size)} bytes`], ["SHA-256", message.body_sha256]]),
-  ];
-}
-
-function rawBytes(detail) {
+function rawBytes(outbound, inbound) {
   const sides = element("div", { class: "sides" });
   const toggle = element("button", {}, "Hex");
   const fill = () => {
@@ -105,7 +105,7 @@ function rawBytes(detail) {
         ? block(`${label}, ${number(bytes.length)} bytes`, hexDump(bytes), "hex")
         : block(`${label}, ${number(bytes.length)} bytes`, printable(bytes)),
     ];
-    sides.replaceChildren(...[...side("Written", detail.outbound), ...side("Read", detail.inbound)].filter(Boolean));
+    sides.replaceChildren(...[...side("Written", outbound), ...side("Read", inbound)].filter(Boolean));
   };
   toggle.addEventListener("click", () => {
     preference.hex = !preference.hex;
@@ -115,8 +115,8 @@ function rawBytes(detail) {
   return [element("p", { class: "dim" }, toggle, " All that passed on the connection during the call."), sides];
 }
 
-const printable = (bytes) =>
-  new TextDecoder().decode(bytesOf(bytes)).replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]|\r(?!\n)/g, "·");
+const textOf = (bytes) => new TextDecoder().decode(bytesOf(bytes));
+const printable = (bytes) => textOf(bytes).replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]|\r(?!\n)/g, "·");
 
 function hexDump(bytes) {
   const lines = [];

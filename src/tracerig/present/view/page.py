@@ -11,17 +11,18 @@ from typing import Any
 import msgspec
 
 from tracerig.model.evidence import Direction
-from tracerig.present.text import command_line, ending, title
 from tracerig.present.view.shelf import Shelf
+from tracerig.tracefile.kinds.llm import LlmCall
+from tracerig.tracefile.kinds.process import command_line, ending
 from tracerig.tracefile.reader import Trace
-from tracerig.tracefile.records import Action, Call, Exec, HttpMessage, Invocation, LlmCall
+from tracerig.tracefile.records import Action, Call
 
 _SCRIPTS = ("common.js", "tree.js", "detail.js", "main.js")
 _GENERATOR = b'<meta name="generator" content="tracerig view">'
 _PREVIEW = 120
-# Each call's request body, bytes written and bytes read share this, so the page stays one that opens.
+# What is new in each call's request body, bytes written and bytes read shares this, so the page opens.
 _BULK_BYTES = 48 << 20
-_SMALLEST_SHARE, _LARGEST_SHARE = 1 << 10, 4 << 20
+_SMALLEST_SHARE, _LONGEST = 1 << 10, 4 << 20
 
 
 def is_page(path: Path) -> bool:
@@ -47,7 +48,7 @@ def render(trace: Trace) -> Iterator[bytes]:
 
 def _index(trace: Trace, shelf: Shelf) -> bytes:
     calls = sum(1 for _ in trace.actions("llm.call"))
-    share = min(max(_BULK_BYTES // (3 * calls + 1), _SMALLEST_SHARE), _LARGEST_SHARE)
+    share = max(_BULK_BYTES // (3 * calls + 1), _SMALLEST_SHARE)
     entries = [
         msgspec.Raw(msgspec.json.encode(_entry(trace, each, shelf, share))) for each in trace.actions()
     ]
@@ -63,7 +64,7 @@ def _summary(trace: Trace) -> dict[str, Any]:
         "command": command_line(run.command),
         "started": run.start_ns // 10**6,
         "duration": _milliseconds(trace.end_ns - run.start_ns),
-        "ending": trace.state if run.returncode is None else ending(run.returncode),
+        "ending": ending(run.returncode) or trace.state,
         "health": trace.health,
         "diagnostics": [{"text": str(each), "degrades": each.degrades} for each in trace.diagnostics],
     }
@@ -71,31 +72,27 @@ def _summary(trace: Trace) -> dict[str, Any]:
 
 def _entry(trace: Trace, action: Action, shelf: Shelf, share: int) -> dict[str, Any]:
     """A row of the tree. Times are milliseconds into the run."""
+    detail = action.detail
     entry: dict[str, Any] = {
         "id": action.id,
         "parent": action.parent,
         "kind": action.kind,
-        "title": title(action)[:_PREVIEW],
+        "title": detail.title()[:_PREVIEW],
         "pid": action.pid,
         "status": action.status,
         "start": _milliseconds(action.start_ns - trace.run.start_ns),
         "duration": _milliseconds((action.end_ns or trace.end_ns) - action.start_ns),
     }
-    match detail := action.detail:
-        case Exec():
-            entry["note"] = command_line(detail.argv[1:])[:_PREVIEW]
-            end = None if detail.returncode is None else ending(detail.returncode)
-            program = {"executable": detail.executable, "command": command_line(detail.argv), "ending": end}
-            entry["place"] = shelf.put(program)
-        case Invocation() | HttpMessage():
-            entry["place"] = shelf.put(detail)
-        case LlmCall():
-            call = trace.call(action)
-            tools = " ".join(f"{tool.name} {tool.arguments}" for tool in call.tool_calls)
-            entry["note"] = ("prewarm" if call.prewarm else call.reason or tools or call.text)[:_PREVIEW]
-            entry["tokens"] = call.usage.input_tokens, call.usage.output_tokens
-            entry["wait"] = None if call.first_chunk_ns is None else _milliseconds(call.first_chunk_ns)
-            entry["place"] = shelf.put(_call_detail(trace, call, detail.stream, shelf, share))
+    if isinstance(detail, LlmCall):
+        call = trace.call(action)
+        tools = " ".join(f"{tool.name} {tool.arguments}" for tool in call.tool_calls)
+        entry["note"] = ("prewarm" if call.prewarm else call.reason or tools or call.text)[:_PREVIEW]
+        entry["tokens"] = call.usage.input_tokens, call.usage.output_tokens
+        entry["wait"] = None if call.first_chunk_ns is None else _milliseconds(call.first_chunk_ns)
+        entry["place"] = shelf.put(_call_detail(trace, call, detail.stream, shelf, share))
+    else:
+        entry["note"] = detail.preview()[:_PREVIEW]
+        entry["place"] = shelf.put(list(detail.facts()))
     return entry
 
 
@@ -105,21 +102,26 @@ def _call_detail(trace: Trace, call: Call, stream: int, shelf: Shelf, share: int
     return {
         "call": call,
         "messages": [shelf.put(message) for message in request.messages],
-        "body": body and {"text": body[:share].decode(errors="ignore"), "cut": len(body) > share},
-        "outbound": _raw(trace, call, stream, "outbound", share),
-        "inbound": _raw(trace, call, stream, "inbound", share),
+        "body": body and _bulk(body, shelf, share),
+        "outbound": _raw(trace, call, stream, "outbound", shelf, share),
+        "inbound": _raw(trace, call, stream, "inbound", shelf, share),
     }
 
 
-def _raw(trace: Trace, call: Call, stream: int, direction: Direction, share: int) -> dict[str, Any]:
-    """What passed on the call's connection while it lasted, a character to a byte."""
+def _raw(trace: Trace, call: Call, stream: int, way: Direction, shelf: Shelf, share: int) -> dict[str, Any]:
+    """What passed on the call's connection while it lasted."""
     data, lost = bytearray(), 0
-    for row in trace.rows_between(stream, direction, call.start_ns, call.end_ns or trace.end_ns):
+    for row in trace.rows_between(stream, way, call.start_ns, call.end_ns or trace.end_ns):
         data += row.data
         lost += row.lost
-        if len(data) > share:
+        if len(data) > _LONGEST:
             break
-    return {"bytes": data[:share].decode("latin-1"), "cut": len(data) > share, "lost": lost}
+    return _bulk(bytes(data), shelf, share) | {"lost": lost}
+
+
+def _bulk(data: bytes, shelf: Shelf, share: int) -> dict[str, Any]:
+    places, size = shelf.put_bytes(data[:_LONGEST], share)
+    return {"places": places, "cut": size < len(data)}
 
 
 def _milliseconds(nanoseconds: int) -> float:

@@ -7,7 +7,10 @@ from typing import IO
 
 import msgspec
 
+from tracerig.tracefile.content import chunks
+
 _BUNDLE_BYTES = 256 << 10
+_CHUNK_BYTES = 4096
 
 # A bundle's number, and a position in it.
 Place = tuple[int, int]
@@ -26,12 +29,30 @@ class Shelf:
         encoded = msgspec.json.encode(value)
         digest = hashlib.sha256(encoded).digest()
         if digest not in self._places:
-            if self._size >= _BUNDLE_BYTES:
-                self.flush()
-            self._places[digest] = self._bundle, len(self._values)
-            self._values.append(encoded)
-            self._size += len(encoded)
+            self._places[digest] = self._add(encoded)
         return self._places[digest]
+
+    def put_bytes(self, data: bytes, allowance: int) -> tuple[list[Place], int]:
+        """In chunks, a character to a byte, until `allowance` bytes were new. Also gives how many it took."""
+        places, size = [], 0
+        for chunk in chunks(data, _CHUNK_BYTES):
+            digest = b"bytes" + hashlib.sha256(chunk).digest()
+            if digest not in self._places:
+                if len(chunk) > allowance:
+                    start = str(chunk[:allowance], "latin-1")
+                    return [*places, self.put(start)], size + allowance
+                allowance -= len(chunk)
+                self._places[digest] = self._add(msgspec.json.encode(str(chunk, "latin-1")))
+            places.append(self._places[digest])
+            size += len(chunk)
+        return places, size
+
+    def _add(self, encoded: bytes) -> Place:
+        if self._size >= _BUNDLE_BYTES:
+            self.flush()
+        self._values.append(encoded)
+        self._size += len(encoded)
+        return self._bundle, len(self._values) - 1
 
     def flush(self) -> None:
         """Write the element that holds what was put since the last one."""

@@ -38,6 +38,8 @@ class Call:
                 call=self._number,
                 exchange=self._exchange,
                 api=self.reply.api,
+                operation=self.reply.operation,
+                provider=self.reply.provider,
                 model=self.reply.request_model(self._route, known),
                 body=body,
                 messages=tuple(self.reply.messages(known)),

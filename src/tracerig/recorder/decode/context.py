@@ -27,7 +27,8 @@ class Layer:
 
 
 class Context:
-    def __init__(self) -> None:
+    def __init__(self, keep_bodies: bool = False) -> None:
+        self.keep_bodies = keep_bodies
         # A layer hands the connection over by putting its successor here.
         self.layer = Layer()
         self.now = 0

@@ -18,8 +18,8 @@ class Decoder:
     Each method returns the events that it brought about. None raises, whatever the bytes.
     """
 
-    def __init__(self) -> None:
-        self._context = Context()
+    def __init__(self, *, keep_bodies: bool = False) -> None:
+        self._context = Context(keep_bodies)
         self._context.layer = Detector(self._context)
 
     def feed(self, direction: Direction, data: bytes, time_ns: int) -> list[Event]:

@@ -26,6 +26,8 @@ class HttpMessage(Struct, frozen=True, kw_only=True):
     body_size: int
     # Why the message is not whole, or empty.
     problem: str = ""
+    # Only from a decoder that keeps bodies.
+    body: bytes | None = None
 
     @property
     def complete(self) -> bool:
@@ -52,6 +54,8 @@ class CallStarted(Struct, frozen=True, kw_only=True):
     call: int
     exchange: int
     api: Api
+    operation: str
+    provider: str
     model: str | None
     # None when the body is not a JSON object that could be read.
     body: dict[str, Any] | None

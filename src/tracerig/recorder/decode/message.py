@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any, Protocol
 
-from tracerig.recorder.decode import events
+from tracerig.recorder.decode import events, limits
 from tracerig.recorder.decode.compression import Inflater
 from tracerig.recorder.decode.context import Context
 from tracerig.recorder.decode.events import Headers
@@ -38,6 +38,7 @@ class Message:
         # Dropped at the end, so that a finished exchange is freed without the cycle collector.
         self._listener: Listener | None = listener
         self._hash = hashlib.sha256()
+        self._kept = bytearray() if context.keep_bodies else None
         self._inflater: Inflater | None = None
         self.protocol = protocol
         self.headers = headers
@@ -77,6 +78,8 @@ class Message:
     def _accept(self, listener: Listener, data: bytes) -> None:
         self._hash.update(data)
         self.size += len(data)
+        if self._kept is not None:
+            self._kept += data[: limits.BODY - len(self._kept)]
         listener.on_data(self, data)
 
     def spoil(self, reason: str, *, reported: bool = True) -> None:
@@ -111,4 +114,5 @@ class Message:
             "body_sha256": self.sha256,
             "body_size": self.size,
             "problem": self.damage or self.cut,
+            "body": None if self._kept is None else bytes(self._kept),
         }

@@ -27,6 +27,7 @@ _DELTAS = {
 
 class AnthropicMessages(Dialect):
     api = "anthropic-messages"
+    provider = "anthropic"
     # The second form is Vertex AI's.
     path = re.compile(r"/messages$|/anthropic/models/(?P<model>[^/:]+):(?:streamR|r)awPredict$")
     certain_path = re.compile(r"/v1/messages$|awPredict$")

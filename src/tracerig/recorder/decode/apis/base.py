@@ -34,6 +34,9 @@ class Dialect(ABC):
     """The class knows an API's requests. An instance gathers one reply."""
 
     api: ClassVar[Api]
+    # In OpenTelemetry's words. A provider is known only by the API that it speaks, as the conventions allow.
+    operation: ClassVar[str] = "chat"
+    provider: ClassVar[str]
     # Searched for in a request's path, less its query.
     path: ClassVar[re.Pattern[str]]
     # Stands in for `is_request` when the body cannot be read, so it must fit no other kind of service.

@@ -21,6 +21,8 @@ from tracerig.recorder.decode.jsonvalue import Object, as_json, as_object, as_ob
 
 class Gemini(Dialect):
     api = "gemini"
+    operation = "generate_content"
+    provider = "gcp.gen_ai"
     path = certain_path = re.compile(r"/(?P<model>[^/:]+):(?:streamG|g)enerateContent$")
     sends_bare_json = True
 

@@ -50,6 +50,7 @@ _decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
 
 class OpenAiChat(Dialect):
     api = "openai-chat"
+    provider = "openai"
     path = certain_path = re.compile(r"(?:/deployments/(?P<model>[^/]+))?/chat/completions$")
     ends_with_done = True
 

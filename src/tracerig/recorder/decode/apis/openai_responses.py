@@ -47,6 +47,7 @@ _decode_text_delta = msgspec.json.Decoder(_TextDelta).decode
 
 class OpenAiResponses(Dialect):
     api = "openai-responses"
+    provider = "openai"
     path = re.compile(r"/responses$")
     certain_path = re.compile(r"/(?:v1|openai|codex)/responses$")
     websocket_request = "response.create"

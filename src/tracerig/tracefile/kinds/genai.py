@@ -1,19 +1,14 @@
 """The attributes of an LLM call, in OpenTelemetry's GenAI semantic conventions."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tracerig.model.llm import Api, Reply
-from tracerig.tracefile.records import LlmCall, LlmRequest, LlmResponse
+from tracerig.model.llm import Reply
 
-# A provider is known here only by the API that it speaks, which the conventions allow for.
-_PROVIDERS: dict[Api, str] = {
-    "openai-chat": "openai",
-    "openai-responses": "openai",
-    "anthropic-messages": "anthropic",
-    "gemini": "gcp.gen_ai",
-}
+if TYPE_CHECKING:
+    from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest, LlmResponse
+
 # Each setting, its type, and the keys under which the APIs send it.
 _SETTINGS: dict[str, tuple[type, tuple[str, ...]]] = {
     "max_tokens": (int, ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")),
@@ -23,23 +18,19 @@ _SETTINGS: dict[str, tuple[type, tuple[str, ...]]] = {
 }
 
 
-def operation(call: LlmCall) -> str:
-    return "generate_content" if call.api == "gemini" else "chat"
-
-
 def attributes(
-    call: LlmCall, request: LlmRequest, response: LlmResponse | None, *, content: bool
+    call: "LlmCall", request: "LlmRequest", response: "LlmResponse", *, content: bool
 ) -> dict[str, Any]:
     """An attribute that is not known is None."""
-    reply = response.reply if response else Reply()
+    reply = response.reply
     settings = _settings(request.body or {})
     found = {
-        "gen_ai.operation.name": operation(call),
-        "gen_ai.provider.name": _PROVIDERS[call.api],
+        "gen_ai.operation.name": call.operation,
+        "gen_ai.provider.name": call.provider,
         "gen_ai.request.model": call.model,
         **settings,
-        "gen_ai.response.id": response and response.id,
-        "gen_ai.response.model": response and response.model,
+        "gen_ai.response.id": response.id,
+        "gen_ai.response.model": response.model,
         "gen_ai.response.finish_reasons": [reply.finish_reason] if reply.finish_reason else None,
         "gen_ai.usage.input_tokens": reply.usage.input_tokens,
         "gen_ai.usage.output_tokens": reply.usage.output_tokens,

@@ -1,0 +1,32 @@
+"""The kinds of action. To add one, write a module with a subclass of `Detail`, and give it a line here."""
+
+import pkgutil
+from functools import cache
+
+import msgspec
+
+from tracerig.tracefile.kinds.base import Detail
+from tracerig.tracefile.kinds.unknown import Unknown
+
+KINDS = {
+    "agent.invocation": f"{__name__}.process:Invocation",
+    "http.message": f"{__name__}.http:HttpMessage",
+    "llm.call": f"{__name__}.llm:LlmCall",
+    "llm.request": f"{__name__}.llm:LlmRequest",
+    "llm.response": f"{__name__}.llm:LlmResponse",
+    "process.exec": f"{__name__}.process:Exec",
+}
+
+
+def decode(kind: str, stored: str | bytes) -> Detail:
+    """Fields that a later release added are passed over. Raises msgspec.DecodeError."""
+    if kind in KINDS:
+        return _decoder(KINDS[kind]).decode(stored)
+    fields = msgspec.json.decode(stored, type=dict[str, object])
+    fields.pop("kind", None)
+    return Unknown(name=kind, fields=fields)
+
+
+@cache
+def _decoder(name: str) -> "msgspec.json.Decoder[Detail]":
+    return msgspec.json.Decoder(pkgutil.resolve_name(name))

@@ -1,0 +1,111 @@
+"""An LLM call, and the request and the response under it."""
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from tracerig.model import evidence
+from tracerig.model.llm import Message, Reply
+from tracerig.tracefile.kinds import genai
+from tracerig.tracefile.kinds.base import Attributes, Detail, Line
+from tracerig.tracefile.kinds.http import server
+
+if TYPE_CHECKING:
+    from tracerig.tracefile.reader import Trace
+    from tracerig.tracefile.records import Action
+
+
+class _OfModel(Detail, frozen=True, kw_only=True):
+    model: str | None
+
+    def title(self) -> str:
+        return self.model or ""
+
+
+class LlmRequest(_OfModel, frozen=True, kw_only=True, tag="llm.request"):
+    body: dict[str, Any] | None
+    messages: tuple[Message, ...]
+
+    def claim(self, trace: "Trace") -> Attributes:
+        return {"request": evidence.Request(model=self.model, body=self.body, messages=self.messages)}
+
+
+class LlmResponse(_OfModel, frozen=True, kw_only=True, tag="llm.response"):
+    id: str | None
+    reply: Reply
+
+    def claim(self, trace: "Trace") -> Attributes:
+        return {"response": self.reply, "response_model": self.model, "response_id": self.id}
+
+
+class LlmCall(_OfModel, frozen=True, kw_only=True, tag="llm.call"):
+    covers_children: ClassVar[bool] = True
+    span_kind: ClassVar[Literal["internal", "client"]] = "client"
+
+    stream: int
+    # Any name: a later release decodes more APIs. The next two are in OpenTelemetry's words.
+    api: str
+    operation: str
+    provider: str
+    authority: str | None
+    websocket: bool
+    prewarm: bool
+    request_sha256: str
+    # The ids of its llm.request and llm.response. This and all below are unset until the call ends.
+    request: int
+    response: int | None = None
+    response_sha256: str | None = None
+    http_status: int | None = None
+    first_chunk_ns: int | None = None
+    # Why it is not a success.
+    reason: str = ""
+
+    def asked(self, trace: "Trace") -> LlmRequest:
+        detail = trace.action(self.request).detail
+        assert isinstance(detail, LlmRequest)
+        return detail
+
+    def answer(self, trace: "Trace") -> LlmResponse:
+        """Empty until the call ends."""
+        if self.response is None:
+            return LlmResponse(model=None, id=None, reply=Reply())
+        detail = trace.action(self.response).detail
+        assert isinstance(detail, LlmResponse)
+        return detail
+
+    def line(self, action: "Action", trace: "Trace", *, full: bool) -> Line:
+        call = trace.call(action)
+        unanswered = "no response" if call.end_ns else "still open"
+        notes = [call.api, call.library, f"HTTP {call.http_status}" if call.http_status else unanswered]
+        tokens = {"in": call.usage.input_tokens, "out": call.usage.output_tokens}
+        notes += (f"{count} {way}" for way, count in tokens.items() if count is not None)
+        if call.end_ns:
+            notes.append(f"{(call.end_ns - call.start_ns) / 1e9:.3f} s")
+        said = [(message.role, message.text) for message in self.asked(trace).messages]
+        if not full:  # only what is new in this call
+            said = [(role, text) for role, text in said if role not in ("system", "developer")][-1:]
+        said += [("reasoning", call.reasoning), ("reply", call.text)]
+        said += [("tool call", f"{tool.name} {tool.arguments}") for tool in call.tool_calls]
+        head = f"{call.model or '?'}  {'prewarm' if call.prewarm else call.status}"
+        return Line(head, notes, [*said, ("problem", call.reason)])
+
+    def span_name(self) -> str:
+        return f"{self.operation} {self.title()}"
+
+    def attributes(self, trace: "Trace", *, content: bool) -> Attributes:
+        stream = trace.streams[self.stream]
+        peer = server(self.authority, stream)
+        return {
+            **genai.attributes(self, self.asked(trace), self.answer(trace), content=content),
+            "server.address": peer.host,
+            "server.port": peer.port,
+            "http.response.status_code": self.http_status,
+            "tracerig.llm.api": self.api,
+            "tracerig.llm.prewarm": self.prewarm or None,
+            "tracerig.capture.source": stream.source,
+            "tracerig.capture.library": stream.library,
+        }
+
+    def failure(self) -> tuple[str, str]:
+        return str(self.http_status) if (self.http_status or 0) >= 400 else "", self.reason
+
+    def claim(self, trace: "Trace") -> Attributes:
+        return {"server": server(self.authority, trace.streams[self.stream]), "http_status": self.http_status}

@@ -20,6 +20,14 @@ def test_the_return_code_is_the_commands(script, returncode):
     assert trace(["sh", "-c", f"ulimit -c 0; {script}"]).returncode == returncode
 
 
+def test_the_environment_is_the_present_one(monkeypatch, capfd):
+    monkeypatch.setenv("SET_IN_PYTHON", "a=b \udcff")
+    monkeypatch.delenv("LD_PRELOAD", raising=False)
+    with Capture(["sh", "-c", 'printf %s "$SET_IN_PYTHON" | od -An -tx1'], find_plans) as capture:
+        list(capture)
+    assert bytes.fromhex(capfd.readouterr().out) == b"a=b \xff"
+
+
 def test_forks_execs_and_exits_are_reported_in_order():
     root, forked, child, child_end, root_end = trace(["sh", "-c", "/bin/true 'a b' '' \udcff; exit 3"]).events
     assert (type(forked), forked.parent_pid) == (Forked, root.pid)

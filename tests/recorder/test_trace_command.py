@@ -165,6 +165,12 @@ def test_it_dies_by_the_signal_that_the_command_died_by(trace, path, number):
         assert (recorded.state, recorded.run.returncode) == ("finished", -number)
 
 
+def test_the_command_gets_the_environment_that_the_tracer_was_given(path):
+    given = {"PATH": os.environ["PATH"], "ODD": "a=b \udcff", "EMPTY": ""}  # so the locale is C
+    untraced = subprocess.run(["env"], env=given, capture_output=True).stdout
+    assert tracerig("trace", "-o", path, "--", "env", env=given).stdout == untraced
+
+
 def test_too_few_calls(trace):
     result = trace("true", options=["--expect-calls", "1"])
     assert result.returncode == 125

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     # Python's last collections would be a sixth of a short run, and free nothing that matters.
     atexit.register(gc.freeze)
     try:
-        ending = record(command, args.output, args.name)
+        ending = record(command, args.output, args.name, _environment_at_start())
     except LaunchError as error:
         _say(f"{error.cause} {error.next_step}")
         return error.returncode
@@ -63,6 +63,12 @@ def run(args: argparse.Namespace) -> int:
         _say(f"--expect-calls {args.expect_calls} is not met: {problem}")
         return _EXPECTATION_NOT_MET
     return ending.returncode if ending.returncode >= 0 else _die_by(-ending.returncode)
+
+
+def _environment_at_start() -> dict[str, str]:
+    """Not os.environ, to which Python adds LC_CTYPE in the C locale."""
+    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
 def _summarise(path: Path) -> tuple[int, bool]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
@@ -25,8 +25,8 @@ class Ending(NamedTuple):
     write_failure: str | None
 
 
-def record(argv: Sequence[str], output: Path, name: str | None = None) -> Ending:
-    """Run `argv` with this process's stdio and environment, and write its trace to `output`."""
+def record(argv: Sequence[str], output: Path, name: str | None, env: Mapping[str, str]) -> Ending:
+    """Run `argv` with this process's stdio, and write its trace to `output`."""
     secrets = Secrets(os.environb)
     run = Run(
         id=os.urandom(16).hex(),
@@ -41,9 +41,7 @@ def record(argv: Sequence[str], output: Path, name: str | None = None) -> Ending
         recording = Recording(writer, secrets)
         with ExitStack() as running:
             try:
-                capture = running.enter_context(
-                    Capture(argv, lambda path, executable: plans_for(path), watch=watch)
-                )
+                capture = running.enter_context(Capture(argv, lambda path, _: plans_for(path), env, watch))
             except TracerigError:
                 writer.discard()
                 raise

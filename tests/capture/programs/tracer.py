@@ -8,9 +8,8 @@ from tracerig.recorder.capture.events import Data, Diagnostic
 from tracerig.recorder.probes import plans_for
 
 # A sanitizer's runtime is for the engine, not for the command.
-environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-given = environment if "LD_PRELOAD" in os.environ else None
-with Capture(sys.argv[1:], lambda path, executable: plans_for(path), env=given) as capture:
+os.environ.pop("LD_PRELOAD", None)
+with Capture(sys.argv[1:], lambda path, executable: plans_for(path)) as capture:
     events = [event for batch in capture for event in batch]
 report = {
     "returncode": capture.returncode,

@@ -4,7 +4,6 @@ import os
 import stat
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from tracerig.errors import InputError
@@ -21,7 +20,7 @@ _engine_in_use = threading.Lock()
 
 
 class Capture:
-    """Runs `argv` traced, with this process's streams and directory.
+    """Runs `argv` traced, with this process's streams and directory, and with `env` or else os.environ.
 
     Iterating gives batches of events until the whole tree is gone, and an empty batch now and then
     while nothing happens. Leaving the `with` block before that kills the tree. `resolver` and
@@ -42,7 +41,7 @@ class Capture:
         if not argv:
             raise InputError("there is no command to trace.")
         self._argv = argv
-        self._env = env
+        self._env = os.environ if env is None else env
         self._hooks = Hooks(resolver, watch)
         self._launched = threading.Event()
         self._outcome: Any = None
@@ -50,7 +49,7 @@ class Capture:
 
     def __enter__(self) -> Self:
         self._arguments = [ffi.new("char[]", os.fsencode(word)) for word in self._argv]
-        self._variables = [ffi.new("char[]", entry) for entry in _environment(self._env)]
+        self._variables = [ffi.new("char[]", os.fsencode("=".join(entry))) for entry in self._env.items()]
         self._inherited = list(_inherited_sockets())
         if not _engine_in_use.acquire(blocking=False):
             raise RuntimeError("a process can run one Capture at a time")
@@ -89,13 +88,6 @@ class Capture:
         self._thread.join()
         lib.engine_release()
         _engine_in_use.release()
-
-
-def _environment(given: Mapping[str, str] | None) -> list[bytes]:
-    if given is not None:
-        return [os.fsencode(f"{name}={value}") for name, value in given.items()]
-    # Not os.environ: in the C locale Python adds LC_CTYPE to it.
-    return Path("/proc/self/environ").read_bytes().split(b"\0")[:-1]
 
 
 def _inherited_sockets() -> Iterator[tuple[int, int, int]]:

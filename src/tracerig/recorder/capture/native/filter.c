@@ -1,7 +1,8 @@
 /* The seccomp programs. A filter sees a descriptor's number, not its type, so sockets are moved to
  * a reserved range and only that is trapped. Reads there are not: a later filter can add a trap but
  * none can remove one, so reads are trapped descriptor by descriptor, once a socket proves plain. */
-#include "engine.h"
+#include "sockets.h"
+#include "traps.h"
 
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -62,7 +63,10 @@ static void begin(Filter *filter) {
 
 /* Every call that uses, copies, replaces or closes one of these descriptors. */
 static void descriptor_rules(Filter *filter, Trap trap) {
-#define IN_TRAP(argument) {argument, ANY, trap.first, trap.last}
+#define IN_TRAP(argument)                                                                                    \
+    {                                                                                                        \
+        argument, ANY, trap.first, trap.last                                                                 \
+    }
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
         if (transfer->writes || trap.reads) RULE(filter, transfer->number, IN_TRAP(transfer->fd));
     static const int first_argument[] = {SYS_close, SYS_connect, SYS_dup, SYS_dup2, SYS_dup3};

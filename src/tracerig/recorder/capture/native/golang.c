@@ -1,7 +1,8 @@
 /* crypto/tls in Go's register ABI: the receiver in rax, a slice in rbx and rcx, the goroutine in r14.
  * Go's runtime walks its stacks, so no call is wrapped: each RET is patched instead. Read notes its
  * arguments in a table in the child, and reports its own bytes. It stops if it fails or has no slot. */
-#include "engine.h"
+#include "probes.h"
+#include "queue.h"
 
 /* The start of the runtime's `g`. */
 typedef struct {
@@ -14,6 +15,13 @@ typedef struct {
     Stack stack;
     uint64_t buffer, connection, unused[2];
 } Entry;
+
+/* A Read or Write of a *tls.Conn in flight. A goroutine's stack can move, so positions in it are
+ * kept as distances from its top. */
+typedef struct GoCall {
+    uint64_t goroutine, depth, connection, buffer;
+    bool on_stack, writes, closes;
+} GoCall;
 
 static GoCall *find(Process *process, uint64_t goroutine, uint64_t depth) {
     EACH(GoCall, call, process->go_calls)

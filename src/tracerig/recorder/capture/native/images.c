@@ -1,5 +1,8 @@
 /* New code in a process: its executable and each library. Python is asked for the probe points. */
-#include "engine.h"
+#include "probes.h"
+#include "queue.h"
+#include "sockets.h"
+#include "traps.h"
 
 #include <limits.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 /* Running syscalls in a stopped tracee. The first call borrows the thread; inject_finish puts it
  * back in the stop where it was, so callers need not know that anything ran. */
-#include "engine.h"
+#include "tracee.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>

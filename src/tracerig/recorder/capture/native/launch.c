@@ -1,5 +1,6 @@
 /* Starting the command as a tracee under the base filter. */
-#include "engine.h"
+#include "signals.h"
+#include "traps.h"
 
 #include <linux/seccomp.h>
 #include <sys/prctl.h>

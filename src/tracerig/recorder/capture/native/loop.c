@@ -1,5 +1,9 @@
 /* The loop: wait for a stop, hand it to the file that knows it, resume the thread. */
-#include "engine.h"
+#include "probes.h"
+#include "queue.h"
+#include "signals.h"
+#include "sockets.h"
+#include "traps.h"
 
 #include <linux/audit.h>
 #include <stdatomic.h>

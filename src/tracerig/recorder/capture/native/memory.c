@@ -1,6 +1,7 @@
 /* Reading and writing a tracee's memory. A descriptor is held only for a process that has made
  * itself undumpable, so a large tree cannot exhaust the tracer's. */
-#include "engine.h"
+#include "queue.h"
+#include "tracee.h"
 
 #include <fcntl.h>
 #include <sys/uio.h>

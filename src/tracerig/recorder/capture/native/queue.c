@@ -1,5 +1,5 @@
 /* The bounded queue of records between the engine's thread and the consumer's. */
-#include "engine.h"
+#include "queue.h"
 
 #include <pthread.h>
 #include <stdarg.h>

@@ -1,7 +1,9 @@
 /* Reads that cost no stop. Once a process has made a few, its stubs copy each into memory that it
  * shares with the tracer, where the bytes outlast even SIGKILL. Every ring is emptied before any stop
  * is handled, which keeps the order of events. A stub that cannot use its ring stops as before. */
-#include "engine.h"
+#include "probes.h"
+#include "queue.h"
+#include "signals.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* Calls that a watcher has handed over. Once it knows a cipher's connection and the layout of its results,
  * the stub reports that cipher's records as reads, so they go through the ring. A slot names the one call
  * that may come next, and only a success moves it on: any other call stops for the watcher as before. */
-#include "engine.h"
+#include "tracee.h"
 
 #include <sys/mman.h>
 

@@ -1,5 +1,6 @@
 /* Standing in for the command: signals sent to the tracer go on to it, and the tracer stops when it does. */
-#include "engine.h"
+#include "signals.h"
+#include "queue.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

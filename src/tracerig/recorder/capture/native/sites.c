@@ -1,6 +1,7 @@
 /* Stops at probe points. The stubs that cause them are assembled in stubs.py, which lays out the
  * two structs below. */
-#include "engine.h"
+#include "probes.h"
+#include "queue.h"
 
 enum { RED_ZONE = 128, PR_MSG_PEEK = 2 };
 
@@ -16,6 +17,11 @@ typedef struct {
     Return call; /* its connection is rdi */
     uint64_t rsi, rdx, rcx, r8;
 } Frame;
+
+typedef struct Layer {
+    uint64_t methods;
+    bool is_tls;
+} Layer;
 
 static const Site *find(const Process *process, uint64_t address, bool breakpoint) {
     EACH(const Site, site, process->sites)

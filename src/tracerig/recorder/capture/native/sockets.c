@@ -1,5 +1,8 @@
 /* Which descriptors are followed sockets, and the check that no byte passed them unseen. */
-#include "engine.h"
+#include "sockets.h"
+#include "queue.h"
+#include "tracee.h"
+#include "traps.h"
 
 #include <linux/tcp.h>
 #include <netinet/in.h>

@@ -1,5 +1,8 @@
 /* The trapped syscalls that make, copy and close sockets, load code, or hide or confine a process. */
-#include "engine.h"
+#include "probes.h"
+#include "queue.h"
+#include "sockets.h"
+#include "traps.h"
 
 #include <linux/close_range.h>
 #include <linux/net.h>

@@ -1,5 +1,8 @@
 /* The table of traced threads and processes. */
-#include "engine.h"
+#include "probes.h"
+#include "queue.h"
+#include "sockets.h"
+#include "traps.h"
 
 enum { BUCKETS = 1024, GHOSTS = 64 };
 

@@ -1,5 +1,8 @@
 /* The syscalls that move bytes on a followed socket. */
-#include "engine.h"
+#include "queue.h"
+#include "sockets.h"
+#include "tracee.h"
+#include "traps.h"
 
 #include <limits.h>
 #include <netinet/in.h>

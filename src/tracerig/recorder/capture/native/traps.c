@@ -1,5 +1,8 @@
 /* Getting each followed descriptor under a filter: by moving it, or by adding a filter for it. */
-#include "engine.h"
+#include "traps.h"
+#include "queue.h"
+#include "sockets.h"
+#include "tracee.h"
 
 #include <fcntl.h>
 #include <linux/seccomp.h>

@@ -1,5 +1,5 @@
 /* Waiting for tracees. Only this thread's children are seen, so the host program keeps its own. */
-#include "engine.h"
+#include "tasks.h"
 
 enum { WAIT_FLAGS = __WALL | __WNOTHREAD };
 

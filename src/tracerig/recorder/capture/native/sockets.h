@@ -1,0 +1,68 @@
+/* sockets.c, screen.c, transfer.c and syscalls.c */
+#pragma once
+#include "tasks.h"
+
+typedef enum { KIND_TCP, KIND_UNIX, KIND_UDP } SocketKind;
+/* The last two are not for TCP, and are never reported. */
+typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS, SOCKET_QUIC, SOCKET_IGNORED } SocketState;
+
+/* A socket that the tree has made, however many descriptors and processes share it. */
+typedef struct Socket {
+    uint64_t number; /* never reused */
+    SocketKind kind;
+    SocketState state;
+    int port; /* TCP only */
+    int descriptors;
+    int calls; /* in flight; the socket is freed when these and its descriptors are gone */
+    int tls_writes;
+    bool wants_reads; /* its reads must be trapped although it has not shown what it carries */
+    bool speaks_http; /* so bytes that look like a handshake are a body */
+    bool audited;     /* or its counts do not start at zero */
+    uint64_t sent, received;
+} Socket;
+
+typedef struct Descriptor {
+    int fd;
+    Socket *socket;
+} Descriptor;
+
+Socket *socket_find(const Process *process, uint64_t fd);
+Socket *socket_new(SocketKind kind);
+Record socket_record(const Task *task, const Socket *socket, RecordKind kind);
+void socket_attach(Process *process, int fd, Socket *socket);
+void socket_detach(Process *process, int fd);
+void socket_classify(Task *task, Socket *socket, SocketState state);
+void socket_call_ended(Task *task);
+void socket_audit(Task *task, int fd);
+bool sockets_shared(Process *process);
+void sockets_after_exec(Task *task);
+
+typedef struct {
+    uint8_t bytes[8];
+    size_t size;
+    uint64_t total; /* of the message that they begin */
+} Head;
+bool begins_record(const Head *head);
+bool begins_client_hello(const Head *head);
+bool begins_request(const Head *head);
+bool screen_pending(const Socket *socket);
+bool screen_write(Task *task, Socket *socket, const Head *head);
+
+typedef enum { SHAPE_BUFFER, SHAPE_VECTOR, SHAPE_MESSAGE, SHAPE_MESSAGES, SHAPE_OPAQUE } Shape;
+/* A syscall that moves bytes; `fd` and `flags` are argument positions, and flags 0 means none. */
+typedef struct Transfer {
+    int number;
+    bool writes;
+    Shape shape;
+    int fd, flags;
+} Transfer;
+extern const Transfer transfers[];
+extern const size_t transfer_count;
+const Transfer *transfer_of(const Task *task);
+void transfer_entered(Task *task, const Transfer *transfer);
+void transfer_returned(Task *task, long result);
+
+void syscall_entered(Task *task);
+void syscall_returned(Task *task, long result);
+void syscall_stepped(Task *task);
+void syscall_foreign(Task *task);

@@ -5,11 +5,12 @@ libraries write to the socket inside the probed call, which settles the pair. Th
 into memory write it afterwards, and are paired by thread and by length.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 
 from msgspec import Struct, field
 
 from tracerig.recorder.capture.handshake import ClientRecords
+from tracerig.recorder.capture.states import Cause, Claim, Cover, Tie, after
 
 _SMALLEST_FRAGMENT, _LARGEST_RECORD = 512, 16384
 # What a record adds to its plaintext: ChaCha20 in TLS 1.2, any cipher in 1.3, AES-GCM in 1.2.
@@ -24,10 +25,8 @@ class TlsSocket(Struct, eq=False):
     port: int | None
     opened_ns: int
     records: ClientRecords = field(default_factory=ClientRecords)
-    carried_data: bool = False
-    has_plaintext: bool = False
-    paired: bool = False
-    closed: bool = False
+    claim: Claim = "free"
+    cover: Cover = "handshake"
 
 
 class Session(Struct, eq=False):
@@ -37,10 +36,7 @@ class Session(Struct, eq=False):
     # Whether its object's address can pass to another connection unseen.
     reusable: bool
     socket: TlsSocket | None = None
-    # False when lengths alone made the pair.
-    certain: bool = False
-    # It has written to a second socket, so it is really a new connection.
-    moved: bool = False
+    tie: Tie = "untied"
     sent: int = 0
     first_size: int = 0
     thread: int = 0
@@ -51,35 +47,27 @@ class Session(Struct, eq=False):
 
 class _Process(Struct):
     # The session of each thread or goroutine that is inside a probed write.
-    writing: dict[int, Session] = field(default_factory=dict)
+    writing: dict[int, Session] = {}
     # Sessions that have sent plaintext and have no socket, oldest first. One that has been closed
     # stays, since its ciphertext may still be on its way; one on a socketpair stays until pushed out.
     waiting: deque[Session] = field(default_factory=lambda: deque(maxlen=_MOST_WAITING))
-    # Open sockets with no session.
-    unpaired: list[TlsSocket] = field(default_factory=list)
 
 
 class Pairing:
     def __init__(self) -> None:
         self._sockets: dict[int, TlsSocket] = {}
-        self._processes: dict[int, _Process] = {}
+        self._processes: dict[int, _Process] = defaultdict(_Process)
         # Closed with data and, so far, no plaintext: a write in flight may still bring it.
         self._suspects: list[TlsSocket] = []
 
-    def _process(self, pid: int) -> _Process:
-        if pid not in self._processes:
-            self._processes[pid] = _Process()
-        return self._processes[pid]
-
     def socket_opened(self, number: int, socket: TlsSocket) -> None:
         self._sockets[number] = socket
-        self._process(socket.pid).unpaired.append(socket)
+        self._processes.setdefault(socket.pid, _Process())
 
     def socket_closed(self, number: int) -> None:
         if socket := self._sockets.pop(number, None):
-            socket.closed = True
-            self._withdraw(socket)
-            if socket.carried_data and not socket.has_plaintext:
+            socket.claim = after(socket.claim, "close")
+            if socket.cover == "unseen":
                 self._suspects.append(socket)
 
     def image_gone(self, pid: int) -> None:
@@ -87,23 +75,23 @@ class Pairing:
 
     def take_silent(self) -> list[TlsSocket]:
         """The sockets that carried data with no plaintext, of the processes that have ended."""
-        suspects = [socket for socket in self._suspects if not socket.has_plaintext]
+        suspects = [socket for socket in self._suspects if socket.cover == "unseen"]
         self._suspects = [socket for socket in suspects if socket.pid in self._processes]
         return [socket for socket in suspects if socket.pid not in self._processes]
 
     def write_began(self, session: Session, thread: int) -> None:
-        self._process(session.pid).writing[thread] = session
+        self._processes[session.pid].writing[thread] = session
 
     def write_ended(self, pid: int, thread: int) -> None:
-        if session := self._process(pid).writing.pop(thread, None):
+        if session := self._processes[pid].writing.pop(thread, None):
             session.unaccounted = False
 
     def plaintext_sent(self, session: Session, thread: int, size: int) -> None:
         if session.socket:
-            session.socket.has_plaintext = True
+            session.socket.cover = after(session.socket.cover, "plaintext")
         elif not session.sent:
             session.first_size = size
-            self._process(session.pid).waiting.append(session)
+            self._processes[session.pid].waiting.append(session)
         session.sent += size
         session.thread = thread
         session.unaccounted = False
@@ -111,15 +99,15 @@ class Pairing:
     def ciphertext(self, number: int, pid: int, thread: int, goroutine: int, written: bytes) -> None:
         if not (socket := self._sockets.get(number)):
             return
-        process = self._process(pid)
-        lengths = socket.records.feed(written)
-        socket.carried_data |= bool(lengths)
+        process = self._processes[pid]
+        if lengths := socket.records.feed(written):
+            socket.cover = after(socket.cover, "data")
         if session := process.writing.get(thread) or process.writing.get(goroutine):
-            if not socket.paired or session.socket is None:
-                session.moved |= session.reusable and session.socket is not None and session.sent > 0
-                self._pair(session, socket, certain=True)
+            if socket.claim == "free" or session.tie == "untied":
+                moves = session.reusable and session.tie != "untied" and session.sent > 0
+                self._pair(session, socket, "move" if moves else "proof")
             session.unaccounted |= bool(lengths) and session.socket is socket
-        elif lengths and not socket.paired:
+        elif lengths and socket.claim == "free":
             self._pair_by_length(process, socket, thread, lengths[0])
 
     def _pair_by_length(self, process: _Process, socket: TlsSocket, thread: int, length: int) -> None:
@@ -130,38 +118,38 @@ class Pairing:
             return exact, near and session.thread == thread
 
         if possible := [session for session in process.waiting if any(likelihood(session))]:
-            self._pair(max(possible, key=likelihood), socket, certain=len(possible) == 1)
-            socket.has_plaintext = True
+            self._pair(max(possible, key=likelihood), socket, "proof" if len(possible) == 1 else "guess")
+            socket.cover = after(socket.cover, "plaintext")
 
-    def _pair(self, session: Session, socket: TlsSocket, *, certain: bool) -> None:
-        waiting = self._process(session.pid).waiting
-        if session in waiting:
+    def _pair(self, session: Session, socket: TlsSocket, cause: Cause) -> None:
+        if session in (waiting := self._processes[session.pid].waiting):
             waiting.remove(session)
-        self._withdraw(socket)
-        session.socket, session.certain, socket.paired = socket, certain, True
+        session.socket = socket
+        session.tie, socket.claim = after(session.tie, cause), after(socket.claim, cause)
 
-    def _withdraw(self, socket: TlsSocket) -> None:
-        if (process := self._processes.get(socket.pid)) and socket in process.unpaired:
-            process.unpaired.remove(socket)
+    def _free(self, pid: int) -> list[TlsSocket]:
+        return [socket for socket in self._sockets.values() if socket.pid == pid and socket.claim == "free"]
 
     def hand_over(self, old: Session, new: Session) -> None:
         """The write in flight on `old` turned out to be the first of `new`."""
-        process = self._process(old.pid)
+        process = self._processes[old.pid]
         process.writing = {thread: new if each is old else each for thread, each in process.writing.items()}
-        if old.moved and old.socket:
-            self._pair(new, old.socket, certain=True)
+        if old.tie == "moved" and old.socket:
+            self._pair(new, old.socket, "proof")
 
     def is_superseded(self, session: Session) -> bool:
         """Whether its object now serves another connection."""
-        if session.moved:
-            return True
         # Its socket is closed, and a handshake has begun on another since it was last used.
-        if not (session.reusable and session.certain and session.socket and session.socket.closed):
-            return False
-        return any(socket.opened_ns > session.active_ns for socket in self._process(session.pid).unpaired)
+        if (
+            session.reusable
+            and session.tie == "certain"
+            and session.socket
+            and session.socket.claim == "closed"
+        ):
+            return any(socket.opened_ns > session.active_ns for socket in self._free(session.pid))
+        return session.tie == "moved"
 
     def port(self, session: Session) -> int | None:
         """Its socket's, or else the one that all the sockets that might be its own agree on."""
-        sockets = [session.socket] if session.socket else self._process(session.pid).unpaired
-        ports = {socket.port for socket in sockets}
+        ports = {socket.port for socket in ([session.socket] if session.socket else self._free(session.pid))}
         return ports.pop() if len(ports) == 1 else None

@@ -9,6 +9,7 @@ from tracerig.model.evidence import Direction, Source
 from tracerig.recorder.capture.events import Closed, Data, Diagnostic, Event, Lost, Opened
 from tracerig.recorder.capture.labels import Labels
 from tracerig.recorder.capture.pairing import Pairing, Session, TlsSocket
+from tracerig.recorder.capture.states import Cause, Life, after
 
 _SYSCALLS = {
     0: "read", 1: "write", 19: "readv", 20: "writev", 44: "sendto", 45: "recvfrom", 46: "sendmsg",
@@ -33,27 +34,20 @@ class Record(Struct, gc=False):
     data: bytes
 
 
-class _Stream:
-    def __init__(
-        self, pid: int, library: str, session: Session | None = None, port: int | None = None
-    ) -> None:
-        self.pid = pid
-        self.library = library
-        # Only for TLS.
-        self.session = session
-        self.port = port
-        # 0 until it has been announced.
-        self.number = 0
-        # Writes in flight, by thread. A reply can be read on one thread before the write of its
-        # request has returned on another, so what is read meanwhile is held back.
-        self.writes: dict[int, Record] = {}
-        self.held: list[Record] = []
-        self.held_bytes = 0
-        # Go's Read hands out what it has buffered even after Close. So while a client's last read
-        # has not failed, its stream lingers: Close is only noted, with its time.
-        self.may_linger = False
-        self.drained = False
-        self.closed_ns = 0
+class _Stream(Struct):
+    library: str
+    # Only for TLS.
+    session: Session | None = None
+    port: int | None = None
+    # 0 until it has been announced.
+    number: int = 0
+    life: Life = "open"
+    closed_ns: int = 0
+    # Writes in flight, by thread. A reply can be read on one thread before the write of its
+    # request has returned on another, so what is read meanwhile is held back.
+    writes: dict[int, Record] = {}
+    held: list[Record] = []
+    held_bytes: int = 0
 
 
 class Streams:
@@ -68,7 +62,7 @@ class Streams:
         self._objects: dict[int, dict[int, _Stream]] = {}
 
     def plain_socket(self, record: Record) -> None:
-        self._sockets[record.subject] = _Stream(record.pid, "socket-syscall", port=record.value or None)
+        self._sockets[record.subject] = _Stream("socket-syscall", port=record.value or None)
 
     def tls_socket(self, record: Record) -> None:
         self._close(self._sockets.pop(record.subject, None), record.time_ns)
@@ -96,9 +90,10 @@ class Streams:
         if not (stream := self._stream(record)):
             return
         begins_again = stream.session and stream.session.sent and record.data.startswith(_HTTP2_PREFACE)
-        if stream.closed_ns or begins_again:
+        if stream.life == "lingering" or begins_again:
             stream = self._renew(stream, record)
-        stream.may_linger |= stream.library == "go" and not stream.number
+        if stream.library == "go" and not stream.number:
+            stream.life = after(stream.life, "go-request")
         if stream.session:
             self._pairing.plaintext_sent(stream.session, record.thread, len(record.data))
         # Dated by its start, so that it is older than any reply that was held for it.
@@ -107,7 +102,7 @@ class Streams:
 
     def inbound(self, record: Record) -> None:
         stream = self._find(record)
-        if not (stream and stream.closed_ns):
+        if not (stream and stream.life == "lingering"):
             stream = self._stream(record)
         elif record.time_ns - stream.closed_ns < _LINGER_NS:
             stream.closed_ns = max(stream.closed_ns, record.time_ns)
@@ -115,7 +110,7 @@ class Streams:
             stream = self._renew(stream, record)
         if not stream:
             return
-        stream.drained = False
+        stream.life = after(stream.life, "read")
         if not stream.writes and not stream.held:
             self._data(stream, record, "inbound")
             return
@@ -131,20 +126,22 @@ class Streams:
             self._lose(stream, record, direction, record.value, record.data.decode())
 
     def read_failed(self, record: Record) -> None:
-        if stream := self._find(record):
-            stream.drained = True
-            if stream.closed_ns:
-                self.closed(record)
+        self._wind_down(record, "read-failed")
 
     def closed(self, record: Record) -> None:
-        stream = self._find(record)
         if record.tag < 0:
             self._close(self._sockets.pop(record.subject, None), record.time_ns)
             self._pairing.socket_closed(record.subject)
-        elif stream and stream.may_linger and not stream.drained:
-            stream.closed_ns = stream.closed_ns or record.time_ns
-        elif stream:
-            self._close(self._objects[record.pid].pop(record.subject), record.time_ns)
+        else:
+            self._wind_down(record, "close")
+
+    def _wind_down(self, record: Record, cause: Cause) -> None:
+        if stream := self._find(record):
+            stream.life = after(stream.life, cause)
+            if stream.life == "lingering":
+                stream.closed_ns = stream.closed_ns or record.time_ns
+            elif stream.life == "ended":
+                self._close(self._objects[record.pid].pop(record.subject), record.time_ns)
 
     def image_gone(self, pid: int, time_ns: int) -> None:
         """A process has exited or called exec, and its TLS objects are no more."""
@@ -167,10 +164,8 @@ class Streams:
     def _stream(self, record: Record) -> _Stream | None:
         """The record's stream. A TLS object's begins with its first record."""
         stream = self._find(record)
-        if record.tag < 0:
-            return stream
         if stream is None:
-            return self._begin(record)
+            return self._begin(record) if record.tag >= 0 else None
         if stream.session and self._pairing.is_superseded(stream.session):
             return self._renew(stream, record)
         return stream
@@ -180,9 +175,7 @@ class Streams:
         # Go's collector frees a connection that nobody closed, and NSPR closes inner layers unseen.
         closes = plan.library not in ("go", "nss") and any(each.convention == "close" for each in plan.points)
         session = Session(record.pid, reusable=not closes and point.convention != "candidate")
-        stream = self._objects.setdefault(record.pid, {})[record.subject] = _Stream(
-            record.pid, plan.library, session
-        )
+        stream = self._objects.setdefault(record.pid, {})[record.subject] = _Stream(plan.library, session)
         return stream
 
     def _renew(self, old: _Stream, record: Record) -> _Stream:
@@ -194,24 +187,24 @@ class Streams:
         self._close(old, record.time_ns)
         return new
 
-    def _announce(self, stream: _Stream, record: Record) -> None:
-        stream.number = next(self._numbers)
-        port = self._pairing.port(stream.session) if stream.session else stream.port
-        source: Source = "TlsUserSpace" if stream.session else "Syscall"
-        self._publish(Opened(record.time_ns, record.pid, stream.number, source, stream.library, port))
+    def _announced(self, stream: _Stream, record: Record) -> int:
+        """Its number."""
+        if not stream.number:
+            stream.number = next(self._numbers)
+            port = self._pairing.port(stream.session) if stream.session else stream.port
+            source: Source = "TlsUserSpace" if stream.session else "Syscall"
+            self._publish(Opened(record.time_ns, record.pid, stream.number, source, stream.library, port))
+        return stream.number
 
     def _data(self, stream: _Stream, record: Record, direction: Direction) -> None:
-        if not stream.number:
-            self._announce(stream, record)
+        number = self._announced(stream, record)
         if stream.session:
             stream.session.active_ns = record.time_ns
         symbol = self._labels[record.tag].point.symbol if record.tag >= 0 else _SYSCALLS[-1 - record.tag]
-        self._publish(Data(record.time_ns, record.pid, stream.number, direction, symbol, record.data))
+        self._publish(Data(record.time_ns, record.pid, number, direction, symbol, record.data))
 
     def _lose(self, stream: _Stream, record: Record, direction: Direction, size: int, reason: str) -> None:
-        if not stream.number:
-            self._announce(stream, record)
-        self._publish(Lost(record.time_ns, record.pid, stream.number, direction, size))
+        self._publish(Lost(record.time_ns, record.pid, self._announced(stream, record), direction, size))
         message = f"{self._name(record.pid)}: {size} {direction} bytes are missing: {reason}"
         self._publish(Diagnostic(record.time_ns, record.pid, "bytes-lost", message, True))
 
@@ -231,9 +224,7 @@ class Streams:
                     self._pairing.plaintext_sent(stream.session, write.thread, write.value)
                 self._data(stream, write, "outbound")
                 if missing := write.value - len(write.data):
-                    self._lose(
-                        stream, write, "outbound", missing, "its thread ended in the middle of a write"
-                    )
+                    self._lose(stream, write, "outbound", missing, "its thread ended during a write")
         self._release(stream)
         if stream.number:
             self._publish(Closed(stream.closed_ns or time_ns, stream.number))

@@ -5,33 +5,30 @@ from msgspec import Struct
 from tracerig.model.evidence import Direction, Source
 
 
-class Forked(Struct, frozen=True):
-    """A new process. Threads are not reported, and a pid is always a thread group's."""
-
+class _OfProcess(Struct, frozen=True):
     time_ns: int
     pid: int
+
+
+class Forked(_OfProcess, frozen=True):
+    """A new process. Threads are not reported, and a pid is always a thread group's."""
+
     parent_pid: int
 
 
-class Executed(Struct, frozen=True):
-    time_ns: int
-    pid: int
+class Executed(_OfProcess, frozen=True):
     executable: str
     argv: tuple[bytes, ...]
 
 
-class Exited(Struct, frozen=True):
-    time_ns: int
-    pid: int
+class Exited(_OfProcess, frozen=True):
     # Negative for a signal, as in subprocess.
     returncode: int
 
 
-class Opened(Struct, frozen=True):
+class Opened(_OfProcess, frozen=True):
     """A stream of plaintext begins: a TLS object or a plain socket. Its number is never reused."""
 
-    time_ns: int
-    pid: int
     stream: int
     source: Source
     # A probe plan's library, or socket-syscall.
@@ -40,20 +37,16 @@ class Opened(Struct, frozen=True):
     server_port: int | None
 
 
-class Data(Struct, frozen=True):
-    time_ns: int
-    pid: int
+class Data(_OfProcess, frozen=True):
     stream: int
     direction: Direction
     symbol: str
     data: bytes
 
 
-class Lost(Struct, frozen=True):
+class Lost(_OfProcess, frozen=True):
     """Bytes passed on a stream and could not be read."""
 
-    time_ns: int
-    pid: int
     stream: int
     direction: Direction
     count: int
@@ -64,9 +57,7 @@ class Closed(Struct, frozen=True):
     stream: int
 
 
-class Diagnostic(Struct, frozen=True):
-    time_ns: int
-    pid: int
+class Diagnostic(_OfProcess, frozen=True):
     code: str
     message: str
     # Whether traffic may be missing from the trace because of it.

@@ -100,10 +100,8 @@ def _inherited_sockets() -> Iterator[tuple[int, int, int]]:
             import socket  # not on the start-up path of every command
 
             with socket.socket(fileno=os.dup(descriptor)) as inherited:
-                if (
-                    inherited.family in (socket.AF_INET, socket.AF_INET6)
-                    and inherited.type == socket.SOCK_STREAM
-                ):
+                is_stream = inherited.type == socket.SOCK_STREAM
+                if inherited.family in (socket.AF_INET, socket.AF_INET6) and is_stream:
                     yield descriptor, status.st_ino, inherited.getpeername()[1]
         except OSError:
             continue  # the listing's own descriptor, or a socket that is not connected

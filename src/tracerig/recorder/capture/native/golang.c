@@ -44,11 +44,9 @@ static GoCall *remember(Process *process, const Entry *entry, bool writes) {
 }
 
 static Record call_record(const Task *task, const Site *site, const GoCall *call, RecordKind kind) {
-    return (Record){.kind = kind,
-                    .pid = task->process->pid,
-                    .tag = site->tag,
-                    .thread = call->goroutine,
-                    .object = call->connection};
+    Record record = task_record(task, kind, site->tag, call->connection);
+    record.thread = call->goroutine;
+    return record;
 }
 
 /* Gives back the goroutine's slot, if its call at that depth has it. */

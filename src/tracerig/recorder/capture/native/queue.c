@@ -45,8 +45,6 @@ void queue_finish(void) { announce(&finished); }
 /* The consumer has left: the engine must never wait for it again. */
 void queue_discard(void) { announce(&discarding); }
 
-static bool half_full(void) { return used >= QUEUE_BYTES / 2; }
-
 static bool continues_latest(const Record *record) {
     return record->kind == RECORD_INBOUND && latest.kind == RECORD_INBOUND && record->pid == latest.pid &&
            record->tag == latest.tag && record->object == latest.object;
@@ -75,7 +73,7 @@ void emit(Record record, const void *data, size_t size) {
     if (!discarding) {
         bool was_empty = used == 0;
         append(record, data);
-        if (was_empty || half_full()) pthread_cond_broadcast(&changed);
+        if (was_empty || used >= QUEUE_BYTES / 2) pthread_cond_broadcast(&changed);
     }
     pthread_mutex_unlock(&lock);
 }

@@ -1,4 +1,3 @@
-/* queue.c */
 #pragma once
 #include "base.h"
 

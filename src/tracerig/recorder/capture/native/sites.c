@@ -29,14 +29,6 @@ static const Site *find(const Process *process, uint64_t address, bool breakpoin
     return NULL;
 }
 
-static Record site_record(const Task *task, const Site *site, RecordKind kind, uint64_t connection) {
-    return (Record){.kind = kind,
-                    .pid = task->process->pid,
-                    .tag = site->tag,
-                    .thread = (uint64_t)task->tid,
-                    .object = connection};
-}
-
 /* Files, pipes and ciphertext pass NSPR's functions too. */
 static bool carries_plaintext(Task *task, const Site *site, uint64_t connection) {
     Layer layer;
@@ -76,7 +68,7 @@ static bool repeats(const Task *task, const Site *site, const Return *call) {
 static Record report(Task *task, const Site *site, const Return *call) {
     task->reported = (Reported){call->connection, call->ticket_after, site->kind};
     RecordKind kind = site->kind == SITE_WRITE_RETURN ? RECORD_OUTBOUND : RECORD_INBOUND;
-    return site_record(task, site, kind, call->connection);
+    return task_record(task, kind, site->tag, call->connection);
 }
 
 static void on_return(Task *task, const Site *site, uint64_t stack) {
@@ -90,7 +82,7 @@ static void on_return(Task *task, const Site *site, uint64_t stack) {
     Span span = {frame.rsi, repeats(task, site, call) ? 0 : byte_count(task, site, &frame)};
     if (span.size) memory_emit(task, report(task, site, call), &span, 1, span.size);
     if (site->kind == SITE_WRITE_RETURN)
-        emit(site_record(task, site, RECORD_WRITE_END, call->connection), NULL, 0);
+        emit(task_record(task, RECORD_WRITE_END, site->tag, call->connection), NULL, 0);
     else ring_offer(task, site);
 }
 
@@ -135,11 +127,11 @@ static void on_entry(Task *task, const Site *site, const Regs *regs) {
     if (site->kind == SITE_CANDIDATE || site->kind == SITE_CANDIDATE_RETURN) {
         on_candidate(task, site, regs);
     } else if (site->kind == SITE_CLOSE) {
-        emit(site_record(task, site, RECORD_CLOSED, regs->rdi), NULL, 0);
+        emit(task_record(task, RECORD_CLOSED, site->tag, regs->rdi), NULL, 0);
     } else if (site->kind == SITE_WRITE_ENTRY) {
         Span span = {regs->rsi, site->count == COUNT_INT ? (uint32_t)regs->rdx : regs->rdx};
         if (carries_plaintext(task, site, regs->rdi))
-            memory_preview(task, site_record(task, site, RECORD_WRITE_BEGIN, regs->rdi), &span, 1);
+            memory_preview(task, task_record(task, RECORD_WRITE_BEGIN, site->tag, regs->rdi), &span, 1);
     } else if (site->kind != SITE_DETOUR) {
         go_stop(task, site, regs);
     }
@@ -192,7 +184,7 @@ void stopped_retire(int32_t tag) {
 }
 
 void stopped_emit(RecordKind kind, int32_t tag, uint64_t object, const char *data, size_t size) {
-    Record record = site_record(stopped, &(Site){.tag = tag}, kind, object);
+    Record record = task_record(stopped, kind, tag, object);
     size_t done = 0;
     do emit(record, data + done, MIN(size - done, (size_t)CHUNK_BYTES));
     while ((done += CHUNK_BYTES) < size);

@@ -29,11 +29,7 @@ Socket *socket_new(SocketKind kind) {
 }
 
 Record socket_record(const Task *task, const Socket *socket, RecordKind kind) {
-    return (Record){.kind = kind,
-                    .pid = task->process->pid,
-                    .tag = -1 - (int32_t)task->call.number,
-                    .thread = (uint64_t)task->tid,
-                    .object = socket->number};
+    return task_record(task, kind, -1 - (int32_t)task->call.number, socket->number);
 }
 
 static void free_if_unused(Socket *socket, pid_t pid) {

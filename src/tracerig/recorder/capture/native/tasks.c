@@ -20,6 +20,11 @@ Task *task_find(pid_t tid) {
     return task;
 }
 
+Record task_record(const Task *task, RecordKind kind, int32_t tag, uint64_t object) {
+    return (Record){kind, .pid = task->process->pid, .tag = tag, .thread = (uint64_t)task->tid,
+                    .object = object};
+}
+
 void tasks_each(void (*visit)(Task *, void *), void *context) {
     for (size_t bucket = 0; bucket < BUCKETS; bucket++)
         for (Task *task = buckets[bucket]; task; task = task->next) visit(task, context);

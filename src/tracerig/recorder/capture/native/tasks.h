@@ -53,6 +53,7 @@ typedef struct Task {
 
 extern Task *stopped; /* the task whose stop is being handled */
 Task *task_find(pid_t tid);
+Record task_record(const Task *task, RecordKind kind, int32_t tag, uint64_t object);
 Task *task_root(pid_t pid);
 Task *task_adopt(pid_t tid, Process *parent);
 void task_remove(Task *task);

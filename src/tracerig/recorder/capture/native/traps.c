@@ -71,20 +71,14 @@ static long install(Task *task, Trap trap) {
     return result > 0 ? -EBUSY : result; /* a thread with filters of its own */
 }
 
-typedef struct {
-    Task *by;
-    unsigned fd;
-} Reader;
-
 /* A thread already asleep in a read has passed the filters. Interrupted, it restarts the call. */
-static void restart_reader(Task *task, void *context) {
-    const Reader *reader = context;
+static void restart_reader(Task *task, void *trapped_fd) {
     char text[256];
     int number, status;
     unsigned fd;
-    if (task == reader->by || task->process != reader->by->process || task->awaits_exit) return;
+    if (task == stopped || task->process != stopped->process || task->awaits_exit) return;
     if (proc_read(task->tid, "syscall", text, sizeof text) <= 0) return;
-    if (sscanf(text, "%d %x", &number, &fd) != 2 || fd != reader->fd) return;
+    if (sscanf(text, "%d %x", &number, &fd) != 2 || fd != *(unsigned *)trapped_fd) return;
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++) {
         if (transfer->number != number || transfer->writes) continue;
         if (ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0 && wait_for(task->tid, &status))
@@ -112,6 +106,6 @@ void traps_update(Task *task) {
                    strerror((int)-result));
         if (result < 0 || !reads || process->tasks == 1) continue;
         inject_reveal(task);
-        tasks_each(restart_reader, &(Reader){task, fd});
+        tasks_each(restart_reader, &fd);
     }
 }

@@ -3,13 +3,14 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from subprocess import PIPE
 
 import psutil
 import pytest
 
 from tracerig.errors import InputError
-from tracerig.process import Tree, aborting, clean_environment, wait_any
+from tracerig.process import Crew, Tree, clean_environment, wait_any
 
 # Prints the pids of two sleepers, one of which has left the session and ignores SIGTERM.
 SLEEPERS = """
@@ -105,15 +106,19 @@ def test_wait_any_names_the_tree_that_ended():
         assert wait_any([slow, quick]) == [quick]
 
 
-def test_aborting_ends_the_trees_of_other_threads_and_refuses_new_ones():
-    with Tree(["sleep", "600"]) as tree:
-        worker = threading.Thread(target=tree.wait)
-        worker.start()
-        with aborting():
-            worker.join()
-            with pytest.raises(KeyboardInterrupt):
-                Tree(["true"])
-    assert tree.returncode == -signal.SIGKILL
+def test_aborting_a_crew_ends_its_trees_and_refuses_it_new_ones_but_spares_all_others():
+    crew = Crew()
+    with (
+        ThreadPoolExecutor(1, initializer=crew.join) as pool,
+        pool.submit(Tree, ["sleep", "600"]).result() as theirs,
+        Tree(["cat"], stdin=PIPE) as ours,
+    ):
+        crew.abort()
+        assert theirs.wait() == -signal.SIGKILL
+        assert isinstance(pool.submit(Tree, ["true"]).exception(), KeyboardInterrupt)
+        ours.stdin.close()
+        with Tree(["true"]) as later:
+            assert (ours.wait(), later.wait()) == (0, 0)
 
 
 def test_a_tree_that_one_thread_saw_end_has_ended_for_the_others_too():

@@ -1,9 +1,11 @@
-"""Starting a child that must see nothing of the user's own."""
+"""The command line and the environment of a child."""
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+
+from tracerig.errors import InputError
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
@@ -11,6 +13,19 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 def python_module(name: str) -> list[str]:
     """The command that runs one of our modules, and not a package of that name in the working directory."""
     return [sys.executable, "-P", "-m", name]
+
+
+def tracing(output: str | Path, name: str) -> tuple[str, ...]:
+    """What goes before a command to run it under the built-in tracer."""
+    return (*python_module("tracerig"), "trace", f"--output={output}", f"--name={name}", "--")
+
+
+def require_startable(argv: Sequence[str], environment: Mapping[str, str]) -> None:
+    if not argv or not argv[0] or "\0" in "".join([*argv, *environment.values()]):
+        raise InputError("a command is empty or holds a NUL character.", "Mend the command.")
+    for name in environment:
+        if not name or "=" in name or "\0" in name:
+            raise InputError(f"{name!r} cannot name an environment variable.", "Mend that name.")
 
 
 def clean_environment(home: Path, bin_dirs: Iterable[Path] = ()) -> dict[str, str]:

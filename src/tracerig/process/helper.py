@@ -13,6 +13,8 @@ def start_helper(
 ) -> tuple[subprocess.Popen[bytes], socket.socket]:
     """The script, and its control socket. It has its own session, so Ctrl-C reaches only the owner."""
     ours, theirs = socket.socketpair()
+    for end in (ours, theirs):
+        end.setblocking(True)  # whatever `socket.setdefaulttimeout` says
     with theirs:
         try:
             process = subprocess.Popen(

@@ -9,21 +9,20 @@ import socket
 import subprocess
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, Self
 
 from tracerig.errors import InputError, TracerigError
 from tracerig.process._keeper import GROUP, NUMBER_BYTES, RELEASE
+from tracerig.process.environment import require_startable
 from tracerig.process.helper import start_helper
 from tracerig.process.network import Network
 
 Stdio = int | IO[Any] | None
 # SIGKILL ends anything but a process stuck in the kernel, and no wait may hang on one of those.
 _KILL_SECONDS = 10.0
-
-_live: "weakref.WeakSet[Tree]" = weakref.WeakSet()
-_live_lock = threading.Lock()
-_aborted = threading.Event()
+# Its `crew`, if it has joined one.
+_thread = threading.local()
 
 
 class Tree:
@@ -51,19 +50,15 @@ class Tree:
         self.returncode: int | None = None
         self._lock = threading.Lock()
         environment = {**(network.environment if network else {}), **(os.environ if env is None else env)}
-        if not self.argv or not self.argv[0] or "\0" in "".join([*self.argv, *environment.values()]):
-            raise InputError("a command is empty or holds a NUL character.", "Mend the command.")
-        for name in environment:
-            if not name or "=" in name or "\0" in name:
-                raise InputError(f"{name!r} cannot name an environment variable.", "Mend that name.")
+        require_startable(self.argv, environment)
         namespaces, passed = list(network.namespaces if network else ()), list(pass_fds)
         self._keeper, self._control = start_helper(
             "_keeper.py", [*namespaces, *passed], cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr
         )
         self.stdin, self.stdout, self.stderr = self._keeper.stdin, self._keeper.stdout, self._keeper.stderr
         try:
-            with _live_lock:
-                _live.add(self)
+            if crew := getattr(_thread, "crew", None):
+                crew.adopt(self)
             raise_if_aborted()
             spec = {
                 "argv": [os.fsencode(part) for part in self.argv],
@@ -174,23 +169,31 @@ def wait_any(trees: Iterable[Tree], timeout: float | None = None) -> list[Tree]:
     return [tree for tree in waited if tree.fileno() in ready]
 
 
-@contextlib.contextmanager
-def aborting() -> Iterator[None]:
-    """Kill every tree of this process, and interrupt any thread that starts one inside the block.
+class Crew:
+    """The worker threads of one run. Ctrl-C reaches only the main thread; `abort` brings these to an end."""
 
-    Ctrl-C reaches only the main thread; this is how it brings worker threads to an end.
-    """
-    _aborted.set()
-    try:
-        with _live_lock:
-            for tree in _live:
+    def __init__(self) -> None:
+        self.aborted = False
+        self._trees: weakref.WeakSet[Tree] = weakref.WeakSet()
+        self._lock = threading.Lock()
+
+    def join(self) -> None:
+        """For a pool's `initializer`: the trees that this thread starts are the crew's."""
+        _thread.crew = self
+
+    def adopt(self, tree: Tree) -> None:
+        with self._lock:
+            self._trees.add(tree)
+
+    def abort(self) -> None:
+        """Kill the crew's trees and no others, and interrupt any of its threads that starts one."""
+        with self._lock:
+            self.aborted = True
+            for tree in self._trees:
                 tree._let_go()
-        yield
-    finally:
-        _aborted.clear()
 
 
 def raise_if_aborted() -> None:
     """For a worker that waits on something else than a tree, or would keep what a killed tree left."""
-    if _aborted.is_set():
+    if (crew := getattr(_thread, "crew", None)) and crew.aborted:
         raise KeyboardInterrupt

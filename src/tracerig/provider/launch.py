@@ -3,10 +3,14 @@
 import contextlib
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
+import threading
 import time
+import weakref
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -27,6 +31,8 @@ _STOP_SECONDS = 120.0
 class Provider:
     """A provider that is ready when this returns, with its script, ledger, log and CA in `folder`.
 
+    With no `folder`, those files last as long as this object.
+
     It listens on a free loopback port of `network`, or on `listener`. With an `upstream` it forwards,
     and stays outside `network` itself so that it can reach the upstream.
 
@@ -36,8 +42,8 @@ class Provider:
 
     def __init__(
         self,
-        script: Script,
-        folder: Path,
+        script: Script | None = None,
+        folder: str | os.PathLike[str] | None = None,
         *,
         network: Network | None = None,
         listener: socket.socket | None = None,
@@ -45,12 +51,16 @@ class Provider:
         sealed: bool = False,
         time_scale: float = 1,
     ) -> None:
-        folder = folder.absolute()
+        if folder is None:
+            folder = tempfile.mkdtemp(prefix="tracerig-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        folder = Path(folder).absolute()
         folder.mkdir(parents=True, exist_ok=True)
-        self._script, self._script_file = msgspec.json.encode(script), folder / "script.json"
+        self._script, self._script_file = msgspec.json.encode(script or Script()), folder / "script.json"
         self.ledger_file = folder / "ledger.jsonl"
         self._log = folder / "provider.log"
         self._unread = b""
+        self._stopping = threading.Lock()
         self._time_scale = time_scale
         self._withheld: dict[Path, Spool] = {}
         flags: dict[str, object] = {"cert-dir": folder / "certs", "bind-port": 0}
@@ -115,14 +125,15 @@ class Provider:
 
     def stop(self) -> None:
         """Have it write every connection to the ledger, and exit."""
-        ended_early = bool(self._withheld) and self._tree.poll() is not None
         limit, late = _STOP_SECONDS * self._time_scale, False
-        try:
-            if self._tree.returncode is None:
-                self._tree.send_signal(signal.SIGTERM)
-                late = not wait_any([self._tree], limit)
-        finally:
-            self._close()
+        with self._stopping:
+            ended_early = bool(self._withheld) and self._tree.poll() is not None
+            try:
+                if self._tree.returncode is None:
+                    self._tree.send_signal(signal.SIGTERM)
+                    late = not wait_any([self._tree], limit)
+            finally:
+                self._close()
         if late:
             raise OutOfTime(self._with_reason(f"did not stop within {limit:g} s"))
         if self._tree.returncode != 0:

@@ -27,7 +27,7 @@ class Ending(NamedTuple):
 
 def record(argv: Sequence[str], output: Path, name: str | None, env: Mapping[str, str]) -> Ending:
     """Run `argv` with this process's stdio, and write its trace to `output`."""
-    secrets = Secrets(os.environb)
+    secrets = Secrets(os.environb | {os.fsencode(key): os.fsencode(value) for key, value in env.items()})
     run = Run(
         id=os.urandom(16).hex(),
         name=mask_text(name or os.path.basename(argv[0]), secrets),

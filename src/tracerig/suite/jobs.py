@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 from tracerig.model.result import Result, Results
-from tracerig.process import aborting
+from tracerig.process import Crew
 from tracerig.report import summarise, write_reports
 from tracerig.suite.options import Options
 
 
-def run_jobs(jobs: Sequence[Callable[[], Result]], options: Options) -> Results:
+def run_jobs(jobs: Sequence[Callable[[], Result]], options: Options, crew: Crew) -> Results:
     """After Ctrl-C, the results of those that had finished."""
     finished: list[Result | None] = [None] * len(jobs)
     stopping = threading.Event()
@@ -27,7 +27,7 @@ def run_jobs(jobs: Sequence[Callable[[], Result]], options: Options) -> Results:
         write_reports(results, options.out)
         return results
 
-    pool = ThreadPoolExecutor(options.jobs)
+    pool = ThreadPoolExecutor(options.jobs, initializer=crew.join)
     try:
         # An earlier run's green reports must not stand for this one if it is killed.
         results = report()
@@ -45,6 +45,5 @@ def run_jobs(jobs: Sequence[Callable[[], Result]], options: Options) -> Results:
     finally:
         stopping.set()
         if None in finished:
-            with aborting():
-                pool.shutdown(cancel_futures=True)
-        pool.shutdown()
+            crew.abort()
+        pool.shutdown(cancel_futures=True)

@@ -13,8 +13,8 @@ from tracerig.checks import SABOTAGE
 from tracerig.errors import InputError, MissingPrerequisite, TracerigError, suggest
 from tracerig.model.case import Case, Run
 from tracerig.model.known import read_known_failures
-from tracerig.model.result import Result, Results
-from tracerig.process import Network, OutOfTime, raise_if_aborted
+from tracerig.model.result import LEVELS, Result, Results
+from tracerig.process import Crew, Network, OutOfTime, raise_if_aborted
 from tracerig.report import now
 from tracerig.suite import live, saved
 from tracerig.suite.builds import build_case, recipes_of
@@ -42,9 +42,10 @@ def check(cases: Sequence[Case], options: Options) -> Results:
     if unknown := sorted(set(options.runs) - there):
         raise InputError(f"none of these cases has a run '{unknown[0]}'.", suggest(unknown[0], there))
     cases = [case for case in cases if not options.runs or any(run.name in options.runs for run in case.runs)]
-    with ThreadPoolExecutor(1) as aside:
+    crew = Crew()
+    with ThreadPoolExecutor(1, initializer=crew.join) as aside:
         runner = _Runner(tracer, options, aside)
-        return run_jobs([functools.partial(runner.run, case) for case in cases], options)
+        return run_jobs([functools.partial(runner.run, case) for case in cases], options, crew)
 
 
 def applying(cases: Sequence[Case], tracer: str, bin_dir: Path | None = None) -> list[Case]:
@@ -73,12 +74,15 @@ def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Result
         chosen = [
             (at, msgspec.structs.replace(case, known_failure=known.get(case.case))) for at, case in chosen
         ]
-    return run_jobs([functools.partial(judge_case, place, case, options) for place, case in chosen], options)
+    jobs = [functools.partial(judge_case, place, case, options) for place, case in chosen]
+    return run_jobs(jobs, options, Crew())
 
 
 def _validate(options: Options) -> None:
     if options.sabotage is not None and options.sabotage not in SABOTAGE:
         raise InputError(f"there is no sabotage '{options.sabotage}'.", suggest(options.sabotage, SABOTAGE))
+    if unknown := sorted(set(options.levels) - set(LEVELS)):
+        raise InputError(f"there is no level '{unknown[0]}'.", suggest(unknown[0], LEVELS))
     if options.jobs < 1:
         raise InputError(f"cannot run {options.jobs} jobs at a time.", "Give --jobs 1 or more.")
     if not _SMALLEST_SCALE <= options.time_scale <= _LARGEST_SCALE:

@@ -16,7 +16,7 @@ from tracerig.agents.acp.identity import KEY_LENGTH, Identity, conceal
 from tracerig.agents.acp.result import Ended
 from tracerig.agents.acp.settings import Settings
 from tracerig.errors import TracerigError
-from tracerig.process import Tree, python_module, wait_any
+from tracerig.process import Tree, tracing, wait_any
 
 _PREFIX = "BUZZ_ACP_LAUNCH_PREFIX"
 _KEY_CHARACTERS = (string.ascii_letters + string.digits).encode()
@@ -115,12 +115,12 @@ def _for_the_tracer(identity: Identity | None) -> dict[str, str]:
 
 def _traced(argv: list[str], trace: str, withheld: list[str]) -> list[str]:
     """The agent does not inherit the `withheld` variables: its sandbox would not know to remove them."""
-    tracer = [*python_module("tracerig"), "trace", f"--output={trace}", f"--name={os.path.basename(argv[0])}"]
+    tracer = tracing(trace, os.path.basename(argv[0]))
     if withheld:
         # env would take such a program for an assignment.
         runner = ["/bin/sh", "-c", 'exec "$0" "$@"'] if "=" in argv[0] else []
         argv = ["/usr/bin/env", *(word for name in withheld for word in ("-u", name)), "--", *runner, *argv]
-    return [*tracer, "--", *argv]
+    return [*tracer, *argv]
 
 
 def _end_traced_agent(tree: Tree) -> None:

@@ -18,11 +18,11 @@ from msgspec import Struct
 from tracerig.agents.agent import Agent
 from tracerig.agents.outcome import Outcome
 from tracerig.agents.swarm import inbox, stored
-from tracerig.agents.swarm.command import tracing
 from tracerig.agents.swarm.state import Folder
 from tracerig.agents.turn import LINGER_SECONDS, Turn
 from tracerig.agents.vendors import Event, find_vendor
 from tracerig.errors import TracerigError
+from tracerig.process import tracing
 
 # The tracer finishes its file after the CLI's last event.
 _TRACED_LINGER_SECONDS = 60.0

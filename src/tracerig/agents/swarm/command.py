@@ -10,10 +10,6 @@ from tracerig.process import python_module
 _LONGEST_ARGUMENT = (128 << 10) - 1
 
 
-def tracing(file: Path, name: str) -> tuple[str, ...]:
-    return (*python_module("tracerig"), "trace", "-o", str(file), "--name", name, "--")
-
-
 def fits_argv(task: str) -> bool:
     """Whether a child would take it for its task. The protocol has no `--`."""
     return not task.startswith("-") and "\0" not in task and len(os.fsencode(task)) <= _LONGEST_ARGUMENT

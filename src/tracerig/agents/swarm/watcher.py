@@ -19,13 +19,13 @@ from msgspec.structs import replace
 
 from tracerig.agents.pipes import Pipes
 from tracerig.agents.swarm import inbox, liveness, stored
-from tracerig.agents.swarm.command import child_argv, tracing
+from tracerig.agents.swarm.command import child_argv
 from tracerig.agents.swarm.keys import Keys
 from tracerig.agents.swarm.log import Writer
 from tracerig.agents.swarm.state import Folder, State, Status
 from tracerig.agents.swarm.supervisor import GRACE_SECONDS
 from tracerig.errors import TracerigError
-from tracerig.process import Tree
+from tracerig.process import Tree, tracing
 
 # From `shutdown` to SIGTERM.
 _SHUTDOWN_SECONDS = 2.0

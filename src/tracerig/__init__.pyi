@@ -1,0 +1,7 @@
+from tracerig.api.checking import check
+from tracerig.api.recording import record
+from tracerig.provider import Provider
+from tracerig.tracefile.reader import open_trace
+
+__version__: str
+__all__ = ["Provider", "check", "open_trace", "record"]

@@ -1,0 +1,1 @@
+"""The commands as functions. The top of the package exports them."""

@@ -47,7 +47,7 @@ def test_a_newer_state_is_refused_and_left_alone(swarm, kept):
     edit_state(swarm, "kept", lambda state: state.update(version=2, status="paused"))
     before = (kept / "state.json").read_bytes()
     for action in (swarm.info, swarm.resume, swarm.stop, swarm.cancel):
-        with pytest.raises(InputError, match=r"format 2, newer than 1\.\nUpgrade"):
+        with pytest.raises(InputError, match=r"format 2, of a newer tracerig; .* format 1\.\nUpgrade"):
             action("kept")
     assert (kept / "state.json").read_bytes() == before
 
@@ -57,7 +57,7 @@ def test_a_newer_log_is_refused_and_left_alone(swarm, kept):
         log.write(b'{"version":2,"something":"else"}\ntorn\n')
     before = contents(kept)
     for action in (swarm.resume, lambda id: list(swarm.events(id))):
-        with pytest.raises(InputError, match="format 2, newer than 1"):
+        with pytest.raises(InputError, match="format 2, of a newer tracerig"):
             action("kept")
     assert before.items() <= contents(kept).items()
 

@@ -139,7 +139,7 @@ def test_a_newer_session_file_is_refused(swarm, env):
     swarm.stop(swarm.spawn(vendor="claude", exe="false", name="a", env=env).id, grace=0)
     (folder_of(swarm, "a") / "session.json").write_text('{"version": 2}')
     assert finish(swarm, swarm.resume("a", env=env).id).status == "failed"
-    assert "format 2, newer than 1" in texts(swarm, "a", "error")[0]
+    assert "format 2, of a newer tracerig" in texts(swarm, "a", "error")[0]
 
 
 def test_a_child_that_speaks_the_protocol_gets_a_trace_for_each_generation(swarm, stub):

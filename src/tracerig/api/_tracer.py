@@ -54,7 +54,7 @@ def _obey(order: dict[str, Any]) -> None:
             f"cannot run {argv[0]}: there is no such program.",
             "Check its spelling, that it is executable, and the PATH that it is given.",
         )
-    record(argv, Path(os.fsdecode(order["output"])), env=env)
+    record(argv, Path(os.fsdecode(order["output"])), None, env)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from tracerig.errors import InputError
+from tracerig.formats import refuse_newer
 from tracerig.model.conversation import Turn
 from tracerig.model.llm import Api, Message, Outcome, Reply
 
@@ -148,10 +149,7 @@ def read_ledger(path: Path) -> Ledger:
     try:
         lines = path.read_bytes()
         formats = msgspec.json.Decoder(_Format).decode_lines(lines)
-        if (newest := max((each.version for each in formats), default=0)) > VERSION:
-            raise InputError(
-                f"{path} is a ledger of format {newest}, newer than {VERSION}.", "Upgrade tracerig."
-            )
+        refuse_newer(path, max((each.version for each in formats), default=0), VERSION)
         connections = msgspec.json.Decoder(Connection).decode_lines(lines)
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"cannot read the ledger {path}: {error}", "Run the case again.") from error

@@ -3,10 +3,10 @@
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from tracerig.atomic import PRIVATE, write_whole
 from tracerig.errors import InputError
 from tracerig.tracefile.probe import format_of
 
@@ -35,18 +35,8 @@ def write_output(path: Path | None, pieces: Iterable[bytes]) -> None:
             with path.open("wb") as device:
                 device.writelines(pieces)
         else:
-            _replace(path.resolve(), pieces)
+            write_whole(path.resolve(), pieces, PRIVATE)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}.", "Give -o another path.") from None
-
-
-def _replace(path: Path, pieces: Iterable[bytes]) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".tracerig-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.writelines(pieces)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

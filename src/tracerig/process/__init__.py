@@ -5,7 +5,7 @@ from tracerig.process.interrupts import interrupted_once
 from tracerig.process.limits import TIME_SCALE, OutOfTime, scale_environment
 from tracerig.process.network import Network
 from tracerig.process.output import Completed, complete, tail
-from tracerig.process.spool import Spool, write_anew
+from tracerig.process.spool import Spool
 from tracerig.process.tree import Crew, Tree, raise_if_aborted, wait_any
 
 __all__ = [
@@ -26,5 +26,4 @@ __all__ = [
     "tail",
     "tracing",
     "wait_any",
-    "write_anew",
 ]

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from pathlib import Path
 
 # The writer is gone by then. Only a process that took its descriptor could keep the end from coming.
 _DRAIN_SECONDS = 60
@@ -40,10 +39,3 @@ class Spool:
         finally:
             os.close(descriptor)
             self._spoke.set()
-
-
-def write_anew(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """Write a new file, and never through a link that someone left under its name."""
-    path.unlink(missing_ok=True)
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)

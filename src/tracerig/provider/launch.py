@@ -17,10 +17,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from tracerig.atomic import write_whole
 from tracerig.errors import TracerigError
 from tracerig.model.ledger import Ledger, read_ledger
 from tracerig.model.script import Script
-from tracerig.process import Network, OutOfTime, Spool, Tree, python_module, tail, wait_any, write_anew
+from tracerig.process import Network, OutOfTime, Spool, Tree, python_module, tail, wait_any
 from tracerig.provider.readers import require_sdks
 from tracerig.provider.settings import Upstream
 
@@ -178,9 +179,9 @@ class Provider:
         self._tree.close()
         withheld, self._withheld = self._withheld, {}
         for file, spool in withheld.items():
-            write_anew(file, spool.whole(), 0o600 if file == self.ledger_file else 0o666)
+            write_whole(file, spool.whole(), 0o600 if file == self.ledger_file else 0o666)
         if withheld:
-            write_anew(self._script_file, self._script)
+            write_whole(self._script_file, self._script)
 
     def _next_value(self, key: str, timeout: float) -> str | None:
         assert self._tree.stdout is not None

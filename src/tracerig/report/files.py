@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tracerig import __version__
+from tracerig.atomic import write_whole
 from tracerig.formats import read_json
 from tracerig.model.result import Result, Results
 from tracerig.report.junit import junit
@@ -88,7 +89,7 @@ def write_reports(results: Results, out: Path) -> None:
     }
     out.mkdir(parents=True, exist_ok=True)
     for name, content in reports.items():
-        _replace(out / name, content)
+        write_whole(out / name, content)
 
 
 def read_results(folder: Path) -> Results:
@@ -99,15 +100,6 @@ def read_results(folder: Path) -> Results:
 def _moved(results: Results, place: Callable[[str], str]) -> Results:
     moved = (replace(each, folder=place(each.folder)) if each.folder else each for each in results.results)
     return replace(results, results=tuple(moved))
-
-
-def _replace(file: Path, content: bytes) -> None:
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _machine() -> str:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
+from tracerig.atomic import write_whole
 from tracerig.checks.spellings import spellings
 from tracerig.formats import read_json
 from tracerig.model.census import BLOT, Census, File
 from tracerig.model.evidence import Evidence
 from tracerig.model.expect import Expect
-from tracerig.process import write_anew
 from tracerig.process.witness import Witness
 from tracerig.suite.draw import Draw
 
@@ -29,7 +29,7 @@ def save_census(folder: Path, witness: Witness, evidence: Evidence, expect: Expe
     text = msgspec.json.encode(msgspec.structs.replace(census, files=files))
     for spelling in spellings(drawn.workload.key):
         text = text.replace(spelling, BLOT.encode() * len(spelling))
-    write_anew(folder / CENSUS, text)
+    write_whole(folder / CENSUS, text)
     return [f"the run's processes were not listed, because {census.gap}"] if census.gap and named else []
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from tracerig.atomic import write_whole
 from tracerig.errors import TracerigError
-from tracerig.process import Network, OutOfTime, Spool, Tree, write_anew
+from tracerig.process import Network, OutOfTime, Spool, Tree
 from tracerig.suite.blame import quote
 from tracerig.suite.client import Client
 from tracerig.suite.draw import Draw
@@ -56,7 +57,7 @@ class Outsiders:
 
     def __exit__(self, *_: object) -> None:
         for log in {each.log for each in self._started}:
-            write_anew(self._folder / log, self._output(log))
+            write_whole(self._folder / log, self._output(log))
 
     def _start(self, log: str, client: Client, command: Sequence[str], stderr: int) -> _Started:
         tree = Tree(

@@ -13,12 +13,13 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from tracerig.atomic import write_whole
 from tracerig.errors import TracerigError
 from tracerig.model import settings
 from tracerig.model.case import BUILD, Case, Run
 from tracerig.model.template import expand
 from tracerig.paths import shipped
-from tracerig.process import Network, OutOfTime, Tree, scale_environment, wait_any, write_anew
+from tracerig.process import Network, OutOfTime, Tree, scale_environment, wait_any
 from tracerig.process.witness import Witness
 from tracerig.provider import Provider, Upstream
 from tracerig.suite import blame, saved
@@ -173,7 +174,7 @@ class _Recording:
                 self.exit_code = self._launch(session, shared, outsiders)
                 evidence = session.collect()
                 self.window = (opened, time.time_ns())
-            write_anew(self._folder / saved.EVIDENCE, msgspec.json.encode(evidence))
+            write_whole(self._folder / saved.EVIDENCE, msgspec.json.encode(evidence))
             self.notes += save_census(self._folder, witness, evidence, self.expect, setup.drawn)
         # With a relay, those to the tracer cannot be told from those to another peer.
         if not session.replacements:

@@ -5,10 +5,10 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from tracerig.atomic import write_whole
 from tracerig.errors import BuildError, InputError
 from tracerig.paths import cache_dir
 from tracerig.process import raise_if_aborted
@@ -72,9 +72,7 @@ class Cache:
         # A fact that cannot be kept is only slower to learn.
         with contextlib.suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
-                json.dump([identity(answer["path"]), answer], draft)
-            os.replace(draft.name, file)
+            write_whole(file, json.dumps([identity(answer["path"]), answer]).encode())
         return answer
 
     @contextlib.contextmanager

@@ -1,9 +1,5 @@
 """The tables of a trace file. docs/trace-file.md describes them."""
 
-from pathlib import Path
-
-from tracerig.errors import InputError
-
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"TRig")
 SIDECARS = ("-wal", "-shm", "-journal")
@@ -36,11 +32,3 @@ CREATE TABLE diagnostics (
     code TEXT NOT NULL, message TEXT NOT NULL, degrades INTEGER NOT NULL, count INTEGER NOT NULL,
     UNIQUE (code, message));
 """
-
-
-def refuse_newer(path: Path, version: int) -> None:
-    if version > FORMAT:
-        raise InputError(
-            f"{path} is a trace of format {version}, and this tracerig knows formats up to {FORMAT}.",
-            "Upgrade tracerig.",
-        )

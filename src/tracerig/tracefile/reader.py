@@ -14,6 +14,7 @@ from typing import Any, Self
 import msgspec
 
 from tracerig.errors import InputError
+from tracerig.formats import refuse_newer
 from tracerig.model.evidence import Direction
 from tracerig.tracefile import kinds, layout
 from tracerig.tracefile.content import Piece, Unpacker
@@ -60,7 +61,7 @@ class Trace:
                 raise InputError(
                     f"{path} is not a trace.", "Record one with: tracerig trace -o FILE -- COMMAND"
                 )
-            layout.refuse_newer(path, version)
+            refuse_newer(path, version, layout.FORMAT)
             running = probe.is_being_written()
             log = Path(f"{path.resolve()}-wal")
             self._lacks_log = probe.uses_log() and not (log.exists() and log.stat().st_size)

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from tracerig.errors import InputError, TracerigError
+from tracerig.formats import refuse_newer
 from tracerig.tracefile import layout
 from tracerig.tracefile.content import Packer, deal
 from tracerig.tracefile.probe import probing
@@ -176,18 +177,9 @@ class Writer:
         }
         for row in rows:
             share = shares.get((row.stream, row.direction))
-            yield (
-                *(
-                    next(self._revisions),
-                    row.stream,
-                    row.direction,
-                    row.time_ns,
-                    row.pid,
-                    row.symbol,
-                    row.lost,
-                ),
-                *((None, _json(next(share))) if share else (row.data, None)),
-            )
+            fields = row.stream, row.direction, row.time_ns, row.pid, row.symbol, row.lost
+            content = (None, _json(next(share))) if share else (row.data, None)
+            yield (next(self._revisions), *fields, *content)
 
     def _detail(self, action: Action) -> tuple[str | None, str | None]:
         encoded = msgspec.json.encode(action.detail)
@@ -225,7 +217,7 @@ def _refuse_unless_replaceable(path: Path) -> None:
         version = probe.format() if probe else None
         if not probe or (version is None and path.stat().st_size):
             raise InputError(f"{path} exists and is not a trace.", "Remove it, or give -o another path.")
-        layout.refuse_newer(path, version or 0)
+        refuse_newer(path, version or 0, layout.FORMAT)
         if probe.is_held():
             raise InputError(f"another tracerig is writing {path}.", "Give -o another path.")
 

@@ -14,7 +14,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from tracerig.atomic import PRIVATE, write_whole
 from tracerig.errors import InputError
+from tracerig.formats import refuse_newer
 
 VERSION = 1
 T = TypeVar("T", bound=msgspec.Struct)
@@ -41,9 +43,7 @@ def decode(raw: bytes, kind: type[T], path: Path) -> T:
     """Raises ValueError for damage, and InputError for a newer format."""
     try:
         record = json.loads(raw)
-        version = record["version"]
-        if version > VERSION:
-            raise InputError(f"{path} is of format {version}, newer than {VERSION}.", "Upgrade tracerig.")
+        refuse_newer(path, record["version"], VERSION)
         return msgspec.convert(record, kind)
     except (LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise ValueError(error) from error
@@ -57,15 +57,7 @@ def load(path: Path, kind: type[T]) -> T:
 
 
 def save(path: Path, record: msgspec.Struct) -> None:
-    """All or nothing, even if the power fails. A file has one writer at a time."""
-    draft = path.with_suffix(".new")
-    with open(draft, "wb", opener=private) as file:
-        file.write(encode(record))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    with opened(path.parent) as folder:
-        os.fsync(folder)
+    write_whole(path, encode(record), PRIVATE, durable=True)
 
 
 @contextlib.contextmanager

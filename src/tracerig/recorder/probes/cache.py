@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tracerig import paths
+from tracerig.atomic import write_whole
 from tracerig.errors import InputError
 from tracerig.recorder.probes.plan import Plan, Point, UnreadableBinary
 
@@ -111,9 +112,4 @@ def _store(identity: str, plans: Plans) -> None:
     with contextlib.suppress(*_NO_CACHE):
         entry = _entry(identity)
         entry.parent.mkdir(parents=True, exist_ok=True)
-        partial = entry.with_suffix(f".{os.urandom(4).hex()}")
-        try:
-            partial.write_bytes(_seal(msgspec.json.encode(plans)))
-            partial.replace(entry)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(entry, _seal(msgspec.json.encode(plans)))

@@ -19,7 +19,14 @@ FIGURES = {
     for figure in (
         *(overhead.claude, overhead.latency, overhead.burst, overhead.runtimes),
         *(overhead.files, overhead.startup),
-        *(parts.decode, parts.probes, parts.suite, parts.jobs, parts.column, growth.volume, growth.calls),
+        *(
+            parts.decode,
+            parts.probes,
+            parts.suite,
+            parts.jobs,
+            parts.column,
+        ),
+        *(growth.volume, growth.calls, growth.conversation),
     )
 }
 
@@ -36,14 +43,17 @@ def main() -> None:
         default=os.environ.get("ACTRAIL_BIN_DIR"),
         help="AcTrail's binaries, to add it",
     )
+    parser.add_argument(
+        "--release", type=Path, metavar="PROGRAM", help="the tracerig command of another release, to add it"
+    )
     args = parser.parse_args()
-    for name in set(args.figures) - set(FIGURES):
-        parser.error(f"there is no figure '{name}'. {suggest(name, FIGURES)}")
+    if unknown := sorted(set(args.figures) - set(FIGURES)):
+        parser.error(f"there is no figure '{unknown[0]}'. {suggest(unknown[0], FIGURES)}")
     if args.rounds < 1:
         parser.error("give --rounds 1 or more.")
     print(f"{summarise([]).machine}; load {os.getloadavg()[0]:.1f}", flush=True)
     with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch:
-        rig = Rig(Path(scratch), args.rounds, args.bin_dir)
+        rig = Rig(Path(scratch), args.rounds, args.bin_dir, args.release)
         for name in dict.fromkeys(args.figures or FIGURES):
             for figure in FIGURES[name](rig):
                 print("\n".join(figure.lines()), flush=True)

@@ -1,4 +1,4 @@
-"""The measured client: `client.py URL CA_FILE PROMPT [--calls N] [--pad BYTES] [--files DIR]`.
+"""The measured client: `client.py URL CA_FILE PROMPT [--calls N] [--pad BYTES] [--grow BYTES] [--files DIR]`.
 
 It prints the last reply, then one JSON line of what it timed. It uses the standard library alone, so
 that a tracer's cost is not hidden behind a slow client.
@@ -8,6 +8,7 @@ import argparse
 import http.client
 import json
 import os
+import random
 import ssl
 import statistics
 import time
@@ -21,14 +22,21 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--calls", type=int, default=1)
     parser.add_argument("--pad", type=int, default=0)
+    parser.add_argument("--grow", type=int, default=0)
     parser.add_argument("--files", type=Path)
     args = parser.parse_args()
     timed = {"files": statistics.median(read_files(args.files) for _ in range(5))} if args.files else {}
     context = ssl.create_default_context(cafile=args.ca_file)
     connection = http.client.HTTPSConnection(urllib.parse.urlsplit(args.url).netloc, context=context)
     connection.connect()
+    history: list[dict[str, str]] = []
     for number in range(args.calls):
-        reply, times = call(connection, f"{args.prompt} {number} {'x' * args.pad}")
+        # Random digits, so that compression alone does not make the trace small.
+        news = random.Random(number).randbytes(args.grow // args.calls // 2).hex()
+        asked = [*history, {"role": "user", "content": f"{args.prompt} {number} {'x' * args.pad}{news}"}]
+        reply, times = call(connection, asked)
+        if args.grow:
+            history = [*asked, {"role": "assistant", "content": reply}]
     print(reply)
     print(json.dumps(timed | times))
 
@@ -42,8 +50,10 @@ def read_files(folder: Path) -> float:
     return time.monotonic() - began
 
 
-def call(connection: http.client.HTTPSConnection, prompt: str) -> tuple[str, dict[str, float]]:
-    body = {"model": "tracerig-model", "stream": True, "messages": [{"role": "user", "content": prompt}]}
+def call(
+    connection: http.client.HTTPSConnection, messages: list[dict[str, str]]
+) -> tuple[str, dict[str, float]]:
+    body = {"model": "tracerig-model", "stream": True, "messages": messages}
     headers = {"Authorization": f"Bearer {os.environ['API_KEY']}", "Content-Type": "application/json"}
     connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
     response = connection.getresponse()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ from tracerig.suite import Options, check
 HERE = Path(__file__).resolve().parent
 TRACERIG = (sys.executable, "-m", "tracerig")
 UNTRACED, FILTERED, OURS, PROXY, ACTRAIL = "untraced", "filtered", "tracerig", "mitmproxy", "actrail"
+OTHER = "other-release"
 _BASELINES = (UNTRACED, FILTERED)
 _TRACERS = {OURS: "builtin", **{name: str(HERE / name) for name in _BASELINES}}
 T = TypeVar("T")
@@ -37,9 +39,13 @@ class Sample(Struct, frozen=True):
 
 
 class Rig:
-    def __init__(self, scratch: Path, rounds: int, bin_dir: Path | None) -> None:
+    def __init__(self, scratch: Path, rounds: int, bin_dir: Path | None, release: Path | None = None) -> None:
         self.scratch, self.rounds, self._bin_dir = scratch, rounds, bin_dir
         self.contenders = [UNTRACED, OURS, PROXY, *([ACTRAIL] if bin_dir else [])]
+        self.tracers = dict(_TRACERS)
+        if release:
+            self.contenders.append(OTHER)
+            self.tracers[OTHER] = _builtin_of(release, scratch)
         self.versions: dict[str, str] = {}
         # A contender whose evidence did not hold in some run, and why.
         self.failures: dict[str, str] = {}
@@ -64,7 +70,7 @@ class Rig:
         level: Level = "llm" if contender in (*_BASELINES, PROXY) else "bytes"
         options = Options(
             out=self.scratch / contender,
-            tracer=_TRACERS.get(contender, contender),
+            tracer=self.tracers.get(contender, contender),
             bin_dir=self._bin_dir if contender == ACTRAIL else None,
         )
         results = check([replace(case, levels=(level,))], options)
@@ -81,6 +87,16 @@ class Rig:
         (run,) = result.runs
         folder = options.out / result.tracer / case.name / run.name
         return Sample(run.workload_seconds, folder)
+
+
+def _builtin_of(release: Path, scratch: Path) -> str:
+    """A tracer's file like the built-in one, for the `tracerig` command of another installation."""
+    ours = files("tracerig.tracers").joinpath("builtin/tracer.toml").read_text("utf-8")
+    theirs = ours.replace('"${tracerig}"', json.dumps(str(release.absolute()))).replace(
+        '"builtin"', f'"{OTHER}"'
+    )
+    (scratch / "other.toml").write_text(theirs, "utf-8")
+    return str(scratch / "other.toml")
 
 
 def client_case(name: str, script: Script, *flags: str) -> Case:

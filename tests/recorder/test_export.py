@@ -1,3 +1,5 @@
+import base64
+import gzip
 import json
 import os
 import re
@@ -43,6 +45,7 @@ def collector():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["content-length"]))
+            body = gzip.decompress(body) if self.headers["content-encoding"] == "gzip" else body
             server.received.append(
                 (self.path, self.headers, service.ExportTraceServiceRequest.FromString(body))
             )
@@ -181,6 +184,29 @@ def test_spans_are_sent_in_batches_with_the_headers(path, capsys, monkeypatch, c
     assert (where, headers["authorization"], headers["x-team"]) == ("/base/v1/traces", "Basic YQ==", "a")
 
 
+def test_what_is_sent_is_what_is_written_and_the_exporters_variables_work(
+    trace, capsys, monkeypatch, collector
+):
+    written = json.loads(export(capsys, trace, "--content"))
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+    export(capsys, trace, "--content", "--endpoint", collector.url)
+    ((_, headers, sent),) = collector.received
+    assert headers["content-encoding"] == "gzip"
+    sent = json_format.MessageToDict(sent, use_integers_for_enums=True)
+    for span in sent["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        span |= {key: base64.b64decode(span[key]).hex() for key in span if key.endswith("Id")}
+        del span["flags"]
+        if span.get("status") == {}:
+            del span["status"]
+    assert sent == written
+
+
+def test_a_certificate_that_is_missing_is_named(trace, capsys, monkeypatch, collector):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", "/no/such.pem")
+    assert main(["export", trace, "--endpoint", collector.url.replace("http", "https")]) == 2
+    assert "/no/such.pem" in capsys.readouterr().err
+
+
 def test_a_busy_collector_is_asked_again(trace, capsys, collector):
     collector.answers = [(503, b"")]
     export(capsys, trace, "--endpoint", f"{collector.url}/v1/traces")
@@ -193,7 +219,8 @@ PARTLY = service.ExportTraceServiceResponse(
 
 
 @pytest.mark.parametrize(
-    ("answer", "message"), [((401, b""), "401"), ((200, PARTLY.SerializeToString()), r"2 (too\x1bold)")]
+    ("answer", "message"),
+    [((401, b""), "401"), ((302, b""), "302"), ((200, PARTLY.SerializeToString()), r"2 (too\x1bold)")],
 )
 def test_a_refusal_is_an_error_that_shows_no_credential(trace, capsys, collector, answer, message):
     collector.answers = [answer]

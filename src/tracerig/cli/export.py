@@ -45,7 +45,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _send(trace: Trace, endpoint: str | None, content: bool) -> None:
-    from tracerig.present.collector import find_collector, send  # slow to load
+    from tracerig.present.collector import find_collector, send, shown  # slow to load
 
-    collector = find_collector(endpoint, os.environ)
-    print(f"tracerig: sent {send(trace, collector, content=content)} spans to {collector}", file=sys.stderr)
+    collector = find_collector(endpoint)
+    print(
+        f"tracerig: sent {send(trace, collector, content=content)} spans to {shown(collector)}",
+        file=sys.stderr,
+    )

@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from hpack import HPACKDecodingError
-from hpack.hpack import encode_integer
+from hpack.hpack import decode_integer, encode_integer
 from hpack.huffman_table import decode_huffman
 from hpack.table import HeaderTable
 
@@ -251,9 +251,9 @@ def _fields(block: bytes, names: list[bytes]) -> Iterator[_Field]:
         while at < len(block):
             first = block[at]
             if first & 0x80 or first & 0xE0 == 0x20:  # a whole indexed field, or a table size update
-                _, at = _integer(block, at, 0x7F if first & 0x80 else 0x1F)
+                _, at = _integer(block, at, 7 if first & 0x80 else 5)
                 continue
-            index, at = _integer(block, at, 0x3F if first & 0x40 else 0x0F)
+            index, at = _integer(block, at, 6 if first & 0x40 else 4)
             if index == 0:
                 coded, huffman, at = _string(block, at)
                 name = _text(coded, huffman)
@@ -266,23 +266,17 @@ def _fields(block: bytes, names: list[bytes]) -> Iterator[_Field]:
             coded, huffman, end = _string(block, at)
             yield _Field(name, coded, huffman, at, end)
             at = end
-    except IndexError:
+    except HPACKDecodingError:
         return  # the block was cut inside a number
 
 
-def _integer(block: bytes, at: int, prefix: int) -> tuple[int, int]:
-    value = block[at] & prefix
-    if value == prefix:
-        for shift in range(0, 35, 7):
-            at += 1
-            value += (block[at] & 0x7F) << shift
-            if not block[at] & 0x80:
-                break
-    return value, at + 1
+def _integer(block: bytes, at: int, prefix_bits: int) -> tuple[int, int]:
+    value, size = decode_integer(block[at : at + 8], prefix_bits)
+    return value, at + size
 
 
 def _string(block: bytes, at: int) -> tuple[bytes, bool, int]:
-    length, start = _integer(block, at, 0x7F)
+    length, start = _integer(block, at, 7)
     return block[start : start + length], bool(block[at] & 0x80), min(start + length, len(block))
 
 

@@ -53,7 +53,8 @@ def _mend(text: str, complaint: str) -> str:
 
 def convert(table: Mapping[str, Any], kind: type[T], origin: object) -> T:
     """`table` as a `kind`. `origin` says where it came from, for the error."""
-    for where, word, known in _misspellings(table, inspect.type_info(kind), ""):
+    if misspelt := next(_misspellings(table, inspect.type_info(kind), ""), None):
+        where, word, known = misspelt
         raise InputError(f"{origin}: {where}.", suggest(word, known))
     try:
         return msgspec.convert(table, kind)

@@ -57,12 +57,14 @@ def check_tool_results(conversation: Sequence[Turn]) -> None:
             waiting.update(part.id for part in parts if isinstance(part, ToolUse))
             continue
         answered = Counter(part.id for part in parts if isinstance(part, ToolResult))
-        for call_id in answered - waiting:
-            raise BadRequest(f"The tool result {_named(call_id)} answers no call of the reply before it.")
+        if unasked := answered - waiting:
+            raise BadRequest(
+                f"The tool result {_named(next(iter(unasked)))} answers no call of the reply before it."
+            )
         if waiting := waiting - answered:
             break
-    for call_id in waiting:
-        raise BadRequest(f"The tool call {_named(call_id)} is not followed by its result.")
+    if waiting:
+        raise BadRequest(f"The tool call {_named(next(iter(waiting)))} is not followed by its result.")
 
 
 def _sides(conversation: Sequence[Turn]) -> Iterator[tuple[bool, list[Part]]]:

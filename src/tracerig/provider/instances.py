@@ -48,7 +48,7 @@ class _Maker:
             return self.make({} if schema else {"enum": []}, depth)
         if "const" in schema or "enum" in schema:
             return self._draw.choice(schema.get("enum", [schema.get("const")]))
-        for keyword in set(_UNSUPPORTED) & set(schema):
+        if (keyword := min(set(_UNSUPPORTED) & set(schema), default=None)) is not None:
             raise _refusal(f"it has `{keyword}`")
         if inner := self._inner(schema, depth):
             return self.make(inner, depth + 1)

@@ -66,8 +66,8 @@ def recheck(folder: Path, options: Options, names: Sequence[str] = ()) -> Result
     _validate(options)
     found = saved.load_all(folder)
     there = {case.case for _, case in found}
-    for name in set(names) - there:
-        raise InputError(f"{folder} holds no run of '{name}'.", suggest(name, there))
+    if absent := sorted(set(names) - there):
+        raise InputError(f"{folder} holds no run of '{absent[0]}'.", suggest(absent[0], there))
     chosen = [(place, case) for place, case in found if case.case in (names or there)]
     if options.known_failures:
         known = read_known_failures(options.known_failures)

@@ -1,7 +1,8 @@
-"""TLS libraries for C and cgo, headers included. The compiler is asked, so pkg-config is not needed."""
+"""TLS libraries for C and cgo, headers included: the ones that pkg-config knows, or conda-forge's."""
 
+import contextlib
+import shlex
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -27,8 +28,8 @@ class _Known(NamedTuple):
     version: str
     minimum: str
     links: tuple[str, ...]
-    # The folders under include/ that it needs, the header's first, as distributions name them.
-    layouts: tuple[tuple[str, ...], ...] = (("",),)
+    # The folders of its headers in conda-forge's package.
+    includes: tuple[str, ...] = ("include",)
 
 
 _KNOWN = {
@@ -38,54 +39,51 @@ _KNOWN = {
         "NSSSSL_GetVersion()",
         "3.53",
         ("-lssl3", "-lsmime3", "-lnss3", "-lnspr4"),
-        (("nss", "nspr"), ("nss3", "nspr4")),
+        ("include/nss", "include/nspr"),
     ),
     "openssl": _Known("openssl/ssl.h", "OpenSSL_version(OPENSSL_VERSION)", "3", ("-lssl", "-lcrypto")),
 }
-_SYSTEM = Path("/usr")
 
 
 def find(name: LibraryName, compiler: Tool, cache: Cache) -> Library:
-    if not conda.forced(name):
-        for library in _working(name, _SYSTEM, compiler, cache):
-            if numbers(library.version) >= numbers(_KNOWN[name].minimum):
-                return library
-    prefix = conda.prefix(name, cache)
-    for library in _working(name, prefix, compiler, cache):
-        return library
-    raise BuildError(
-        f"{compiler.path} cannot build a program with the {name} in {prefix}.",
-        f"Install your distribution's development package for {name}.",
-    )
-
-
-def _working(name: str, prefix: Path, compiler: Tool, cache: Cache) -> Iterator[Library]:
     known = _KNOWN[name]
-    lib = str(prefix / "lib")
-    search = () if prefix == _SYSTEM else (f"-L{lib}", "-Xlinker", "-rpath", "-Xlinker", lib)
-    for layout in known.layouts:
-        folders = [prefix / "include" / folder for folder in layout]
-        header = folders[0] / known.header
-        if header.is_file():
-            # Naming /usr/include itself would change the order in which the compiler searches.
-            flags = tuple(f"-isystem{folder}" for folder in folders if folder != _SYSTEM / "include")
-            library = Library(name, "", flags, (*search, *known.links))
-            try:
-                yield library._replace(version=_version(library, header, compiler, cache))
-            except NoAnswer:
-                continue
+    if not conda.forced(name):
+        with contextlib.suppress(NoAnswer):
+            own = _tried(name, _pkg_config("--cflags", name), _pkg_config("--libs", name), compiler, cache)
+            if numbers(own.version) >= numbers(known.minimum):
+                return own
+    prefix = conda.prefix(name, cache)
+    includes, lib = [f"-I{prefix / each}" for each in known.includes], str(prefix / "lib")
+    try:
+        return _tried(
+            name, includes, [f"-L{lib}", "-Xlinker", "-rpath", "-Xlinker", lib, *known.links], compiler, cache
+        )
+    except NoAnswer as error:
+        raise BuildError(
+            f"{compiler.path} cannot build a program with the {name} in {prefix}: {error}.",
+            f"Install pkg-config, and your distribution's development package for {name}.",
+        ) from None
 
 
-def _version(library: Library, header: Path, compiler: Tool, cache: Cache) -> str:
-    """Build and run a program that prints it, which also shows that the library can be used."""
-    known = _KNOWN[library.name]
+def _pkg_config(*question: str) -> list[str]:
+    return shlex.split(ask(["pkg-config", *question]))
+
+
+def _tried(name: str, flags: list[str], links: list[str], compiler: Tool, cache: Cache) -> Library:
+    """Build and run a program that prints its version, which also shows that the library can be used."""
+    known = _KNOWN[name]
+    # As system headers, so that a warning in one does not stop a build.
+    flags = [f"-isystem{flag[2:]}" if flag.startswith("-I") else flag for flag in flags]
 
     def learn() -> dict[str, str]:
         with tempfile.TemporaryDirectory() as scratch:
             source, program = Path(scratch, "version.c"), Path(scratch, "version")
             main = f"int main(void) {{ return puts({known.version}) < 0; }}"
             source.write_text(f"#include <stdio.h>\n#include <{known.header}>\n{main}\n")
-            ask([compiler.path, *library.compile_flags, source, "-o", program, *library.link_flags])
-            return {"path": str(header), "version": ".".join(map(str, numbers(ask([program]))))}
+            ask([compiler.path, *flags, source, "-o", program, *links])
+            read = shlex.split(ask([compiler.path, *flags, "-M", source]))
+            header = next(each for each in read if each.endswith(f"/{known.header}"))
+            return {"path": header, "version": ".".join(map(str, numbers(ask([program]))))}
 
-    return cache.fact(["library", library, identity(compiler.path)], learn)["version"]
+    fact = cache.fact(["library", name, flags, links, identity(compiler.path)], learn)
+    return Library(name, fact["version"], tuple(flags), tuple(links))

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import ssl
 
 from tracerig.errors import BuildError
 from tracerig.process import Network, clean_environment
@@ -13,7 +14,6 @@ from tracerig.toolchains.program import executable, version_of
 from tracerig.toolchains.recipe import Artifact, Recipe
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+([-+][\w.+-]+)?")
-_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 QUIET = ("--no-audit", "--no-fund", "--no-update-notifier")
 
 
@@ -89,6 +89,6 @@ def latest_version(package: str, oldest_node: str, cache: Cache) -> str:
 def npm_environment(node: tools.Tool, cache: Cache) -> dict[str, str]:
     env = node.environment() | {"npm_config_cache": str(cache.root / "npm")}
     # Node.js reads neither SSL_CERT_FILE nor the machine's own authorities.
-    for bundle in filter(os.path.isfile, [env.get("SSL_CERT_FILE", ""), *_SYSTEM_BUNDLES]):
+    if bundle := ssl.get_default_verify_paths().cafile:
         env.setdefault("NODE_EXTRA_CA_CERTS", bundle)
     return env

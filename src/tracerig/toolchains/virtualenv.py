@@ -1,16 +1,13 @@
 """A virtualenv, made with uv from requirements and a file of pins."""
 
-import configparser
-import contextlib
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from importlib.metadata import distributions
 from pathlib import Path
 
 from msgspec.structs import replace
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from tracerig.errors import BuildError
@@ -146,21 +143,15 @@ def _version_of(requirement: str, prefix: Path) -> str:
 
 def _name(requirement: str) -> str:
     """A requirement may also be a path or a URL, which names no package."""
-    return re.split(r"[^\w.-]", requirement)[0] or requirement
+    try:
+        return Requirement(requirement).name
+    except InvalidRequirement:
+        return requirement
 
 
 def _uv_environment(cache: Cache) -> dict[str, str]:
-    """The user's settings. Where uv has none of its own, it gets pip's index and certificates."""
+    """The user's settings. uv's own variables win over pip's index."""
     env = {"UV_CACHE_DIR": str(cache.root / "uv"), "UV_SYSTEM_CERTS": "1"}
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    pip = configparser.RawConfigParser()
-    with contextlib.suppress(configparser.Error, UnicodeError):
-        legacy, chosen = os.path.expanduser("~/.pip/pip.conf"), os.environ.get("PIP_CONFIG_FILE", "")
-        pip.read(["/etc/pip.conf", legacy, f"{home}/pip/pip.conf", chosen])
-    if certificates := os.environ.get("PIP_CERT") or pip.get("global", "cert", fallback=""):
-        env["SSL_CERT_FILE"] = certificates
-    index = os.environ.get("PIP_INDEX_URL") or pip.get("global", "index-url", fallback="")
-    uv_files = ["/etc/uv/uv.toml", f"{home}/uv/uv.toml", os.environ.get("UV_CONFIG_FILE", "")]
-    if index and "UV_INDEX_URL" not in os.environ and not any(map(os.path.isfile, uv_files)):
-        env["UV_DEFAULT_INDEX"] = index
+    if index := os.environ.get("PIP_INDEX_URL"):
+        env["UV_INDEX_URL"] = index
     return env | dict(os.environ)

@@ -94,7 +94,8 @@ def _check_placeholders(spec: Spec, recipes: Collection[str]) -> None:
     special |= dict.fromkeys(("attach", "daemon.start"), usual | {PID})
     for scope, key, value in _values(spec):
         known = special.get(key, usual)
-        for name in sorted(named(_without_launcher(value) if key in _COMMANDS else value) - known):
+        used = named(_without_launcher(value) if key in _COMMANDS else value)
+        if (name := min(used - known, default=None)) is not None:
             raise InputError(f"`{scope}{key}` cannot use ${{{name}}}.", _mend(name, known, usual))
     for scope, table in _scopes(spec):
         for key, given, allowed in (
@@ -135,21 +136,21 @@ def _check_cases(spec: Spec, folder: Path, cases: Iterable[Case]) -> None:
         files |= {file.parent.name: file for file in parent.glob("*/case.toml")}
     files |= {case.name: case.file for case in cases}
     for table, names in (("cases", spec.cases), ("known_failures", spec.known_failures)):
-        for name in sorted(set(names) - set(files)):
+        if (name := min(set(names) - set(files), default=None)) is not None:
             raise InputError(
                 f"[{table}.{name}] names no case.",
                 f"{suggest(name, files)} For a case of your own, put its parent folder in `case_dirs`.",
             )
     if spec.needs:
         tags = {tag for file in files.values() for run in load_case(file).runs for tag in run.tags}
-        for tag in sorted(set().union(*spec.needed_tags) - tags):
+        if (tag := min(set().union(*spec.needed_tags) - tags, default=None)) is not None:
             raise InputError(f"`needs` has '{tag}', which is the tag of no run.", suggest(tag, tags))
     for name, own in spec.cases.items():
         runs = [run.name for run in load_case(files[name]).runs] if own.runs else []
-        for run in sorted(set(own.runs) - set(runs)):
+        if (run := min(set(own.runs) - set(runs), default=None)) is not None:
             raise InputError(f"the case {name} has no run '{run}'.", suggest(run, runs))
     for name, known in spec.known_failures.items():
-        for level in sorted(set(known.levels) - set(spec.levels_for(name))):
+        if (level := min(set(known.levels) - set(spec.levels_for(name)), default=None)) is not None:
             raise InputError(
                 f"[known_failures.{name}] lists `{level}`, which is not offered for that case.",
                 "Take it out, or add it to `levels`.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tests.recorder.helpers import KEY
-from tracerig.recorder.masking import Secrets, mask_arguments
+from tracerig.recorder.masking import Secrets, mask_arguments, secrets_of
 
 _PLANTED = (
     [b"--api-key", KEY],
@@ -29,4 +29,4 @@ def run(data: bytes) -> None:
     # A key from the environment is found wherever it stands.
     middle = len(data) // 2
     argv = (data[:middle] + KEY + data[middle:]).split(b"\0")
-    assert KEY.decode() not in " ".join(mask_arguments(argv, Secrets({b"API_KEY": KEY})))
+    assert KEY.decode() not in " ".join(mask_arguments(argv, secrets_of({b"API_KEY": KEY})))

@@ -2,14 +2,14 @@
 
 from fuzz.inputs import as_script
 from fuzz.traffic import connections
-from tracerig.recorder.masking import Secrets
+from tracerig.recorder.masking import secrets_of
 from tracerig.recorder.masking.stream import StreamMasker
 
 seeds = connections
 
 
 def run(data: bytes) -> None:
-    masker = StreamMasker(Secrets({b"API_KEY": b"application/json"}))
+    masker = StreamMasker(secrets_of({b"API_KEY": b"application/json"}))
     held = {"outbound": 0, "inbound": 0}
     for direction, step in as_script(data):
         if isinstance(step, bytes):

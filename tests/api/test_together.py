@@ -66,8 +66,10 @@ def test_each_thread_gets_its_own_answers(tmp_path):
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
 def test_a_check_that_blows_up_ends_its_own_cases_and_nothing_else(tmp_path, error):
     def gated(name):
+        """A case's bystander runs the same program, and must not wait at the gate."""
         os.mkfifo(tmp_path / f"{name}.gate")
-        return f"open({str(tmp_path / f'{name}.gate')!r}).read()"
+        untraced = "'TracerPid:\\t0' in open('/proc/self/status').read()"
+        return f"{untraced} or open({str(tmp_path / f'{name}.gate')!r}).read()"
 
     def reached(name):
         return (tmp_path / f"{name}.gate").open("w")

@@ -66,7 +66,7 @@ def test_a_descendant_may_finish_after_the_root_but_not_stay():
     result = trace(["sh", "-c", "(sleep 0.05; exit 7) & setsid sleep 600 & exit 0"])
     [diagnostic] = result.of(Diagnostic)
     assert (result.returncode, diagnostic.code, diagnostic.degrades) == (0, "survivor-killed", False)
-    assert sorted(exited.returncode for exited in result.of(Exited)) == [-signal.SIGKILL, 0, 0, 7]
+    assert sorted(exited.returncode for exited in result.of(Exited)) == [-signal.SIGTERM, 0, 0, 7]
 
 
 def test_leaving_early_kills_the_tree_even_with_a_full_queue(server):

@@ -49,7 +49,8 @@ def is_known(subject, tree, place):
         return True
     if subject.census.gap:
         pytest.skip(subject.census.gap)
-    is_child = tree["actions"][place.path[1]]["id"] not in tree["roots"]
+    roots = {action["pid"] for action in tree["actions"] if action["id"] in tree["roots"]}
+    is_child = tree["actions"][place.path[1]]["pid"] not in roots
     return not (is_child and place.field.endswith(("argv", "exit_code")))
 
 

@@ -106,7 +106,9 @@ class ScriptedEngine:
             self.execute(pid, *argv)
 
     def open(self, pid=ROOT):
-        self.emit(events.Opened, pid, stream := next(self.streams), "TlsUserSpace", "openssl", 8443)
+        self.emit(
+            events.Opened, pid, stream := next(self.streams), "TlsUserSpace", "openssl", 8443, "192.0.2.1"
+        )
         return stream
 
     def write(self, stream, data, pid=ROOT):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracerig.recorder.masking import Secrets, mask_arguments
+from tracerig.recorder.masking import Secrets, mask_arguments, secrets_of
 
 KEY = "Zq7vK2mW9xR4tB8nL5cJ3hF6"
 
@@ -22,13 +22,17 @@ COMMANDS = [
     "agent --api-key=@ --model m",
     "agent -token @ --model m",
     "agent -c model_providers.x.api_key=@ exec",
+    "aws configure set aws_secret_access_key @ --profile work",
+    "npm config set //packages.test/:_authToken @",
+    "git config --global github.token @",
+    "env AWS_BEARER_TOKEN_BEDROCK=@ OPENAI_API_KEY_2=@ agent",
     "env OPENAI_API_KEY=@ PGPASSWORD=@ KEY=@ agent",
     """agent --config '{"apiKey": "@", "model": "m"}'""",
 ]
 
 
 def masked(*argv, environment=None):
-    return list(mask_arguments([each.encode() for each in argv], Secrets(environment or {})))
+    return list(mask_arguments([each.encode() for each in argv], secrets_of(environment or {})))
 
 
 def fill(command, value):
@@ -63,6 +67,11 @@ def test_inside_a_script_inside_a_script(command, quote):
     assert KEY not in masked("bash", "-lc", f"eval {quote(fill(command, KEY))} < /dev/null")[2]
 
 
+def test_curls_options_count_only_in_its_own_command():
+    script = "curl -u me:pw -b 'a=1; b=2' https://llm.test && git checkout -b fix; docker run -u 1000:1000 x"
+    assert masked("sh", "-c", script)[2] == script.replace("me:pw", "***").replace("a=1; b=2", "***")
+
+
 def test_a_value_with_spaces_is_masked_whole():
     assert masked("env", "DB_PASSWORD=two words", "x") == ["env", "DB_PASSWORD=***", "x"]
     assert masked("sh", "-c", "x --password 'two words' y")[2] == "x --password '***' y"
@@ -88,6 +97,9 @@ def test_a_key_is_known_from_the_environment():
         "agent --max-tokens 100 --token-file /run/token --keyboard us MAX_TOKENS=5",
         "python -u a:b task-0123456789abcdef0123 https://llm.test/a@b?monkey=1",
         "psql --no-password database",
+        "git checkout -b fix && git push -u origin fix; curl -s https://llm.test",
+        "agent --sort-key created_at --key name -p 'set token limit to 5'",
+        "grep -rn api_key src",
         "agent -p 'Explain what a bearer token is, and where the key goes.'",
     ],
 )

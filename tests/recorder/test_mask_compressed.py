@@ -11,7 +11,7 @@ import zstandard
 from hyperframe import frame
 
 from tests.recorder.helpers import KEY, request
-from tracerig.recorder.masking import Secrets
+from tracerig.recorder.masking import secrets_of
 from tracerig.recorder.masking.stream import StreamMasker
 
 CODECS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstandard.compress}
@@ -24,7 +24,7 @@ def config(key):
 
 
 def masked(received, size=1 << 20, sent=b""):
-    masker = StreamMasker(Secrets({b"API_KEY": KEY}))
+    masker = StreamMasker(secrets_of({b"API_KEY": KEY}))
     masker.feed("outbound", sent)
     safe = [masker.feed("inbound", received[at : at + size]) for at in range(0, len(received), size)]
     return b"".join(safe) + masker.flush("inbound")

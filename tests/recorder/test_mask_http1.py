@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.recorder.helpers import KEY, request, response
-from tracerig.recorder.masking import Secrets
+from tracerig.recorder.masking import Secrets, secrets_of
 from tracerig.recorder.masking.stream import StreamMasker
 
 STARS = b"*" * len(KEY)
@@ -22,7 +22,7 @@ def back(data):
 
 
 def through(script, size=1 << 30, environment=None):
-    masker = StreamMasker(Secrets(environment or {}))
+    masker = StreamMasker(secrets_of(environment or {}))
     safe = {"outbound": b"", "inbound": b""}
     for direction, data in script:
         if isinstance(data, int):

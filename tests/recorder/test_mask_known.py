@@ -18,8 +18,8 @@ from tests.recorder.helpers import (
 )
 from tracerig.recorder import open_trace
 from tracerig.recorder.capture import events
-from tracerig.recorder.masking import Secrets
-from tracerig.recorder.masking.known import KnownValues
+from tracerig.recorder.masking import Secrets, mask_arguments, secrets_of
+from tracerig.recorder.masking.known import KnownValues, Value
 
 STARS = b"*" * len(KEY)
 REFUSAL = json.dumps({"error": {"message": f"Incorrect API key: {KEY.decode()}."}}).encode()
@@ -107,13 +107,13 @@ def test_only_api_keys_are_learnt(name, value, learnt):
 
 
 def test_a_short_key_could_be_any_word():
-    secrets = Secrets({b"API_KEY": b"postgres"})
+    secrets = secrets_of({b"API_KEY": b"postgres"})
     secrets.in_header(b"authorization", b"Bearer ollama")
     assert secrets.known.mask(b"ollama and postgres") == b"ollama and postgres"
 
 
 def test_a_key_in_use_outlasts_any_number_of_fresh_tokens():
-    known = KnownValues([b"from-the-environment"])
+    known = KnownValues([Value(b"from-the-environment")])
     for number in range(1000):
         known.learn(b"%032d" % number)
         if number % 10 == 0:
@@ -124,5 +124,69 @@ def test_a_key_in_use_outlasts_any_number_of_fresh_tokens():
 
 def test_a_key_may_begin_with_a_slash_but_a_files_name_is_no_key(tmp_path):
     text = b"/%s %s" % (KEY, bytes(tmp_path))
-    secrets = Secrets({b"AWS_SECRET_ACCESS_KEY": b"/" + KEY, b"TLS_KEY": bytes(tmp_path)})
+    secrets = secrets_of({b"AWS_SECRET_ACCESS_KEY": b"/" + KEY, b"TLS_KEY": bytes(tmp_path)})
     assert secrets.known.mask(text) == b"*%s %s" % (STARS, bytes(tmp_path))
+
+
+PEM = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n@\n-----END PRIVATE KEY-----\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "stays"),
+    [
+        ("AWS_BEARER_TOKEN_BEDROCK", "@", "AWS_BEARER_TOKEN_BEDROCK="),
+        ("OPENAI_API_KEY_2", "@", "OPENAI_API_KEY_2="),
+        ("OPENAI_KEY", "@", "OPENAI_KEY="),
+        ("API_KEYS", "@,other", "API_KEYS="),
+        ("DB_PASSWORD", 'a"b\\<@', "DB_PASSWORD="),
+        ("GOOGLE_CREDENTIALS", json.dumps({"private_key": PEM}), "GOOGLE_CREDENTIALS="),
+        ("SERVICE_ACCOUNT", json.dumps({"project": "demo", "client_secret": "@"}), "demo"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: platform\nX-Gateway: @", "X-Team: platform"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=platform,authorization=Basic @", "x-team=platform"),
+        ("DATABASE_URL", "postgres://app:@@db.test/orders", "postgres://app:"),
+        ("https_proxy", "me:@@proxy.test:3128", "@proxy.test:3128"),
+        ("STORAGE", "Account=demo;AccountKey=@;Suffix=core", ";Suffix=core"),
+        ("HOOK", "https://hooks.test/in?token=@&team=platform", "team=platform"),
+    ],
+)
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_the_output_of_env_gives_no_credential_away(name, value, stays, depth):
+    value = value.replace("@@", "\0").replace("@", KEY.decode()).replace("\0", f"{KEY.decode()}@")
+    text = f"{name}={value}\n"
+    for _ in range(depth):
+        text = json.dumps(text)
+    masked = secrets_of({name.encode(): value.encode()}).known.mask(text.encode())
+    assert KEY[:8] not in masked
+    assert stays.encode() in masked
+    assert len(masked) == len(text)
+
+
+def test_a_short_credential_is_masked_where_the_environment_has_it():
+    secrets = secrets_of({b"PGPASSWORD": b"hunter2", b"DATABASE_URL": b"postgres://postgres:postgres@db/app"})
+    text = b"PGPASSWORD=hunter2 postgres://postgres:postgres@db/app; hunter2 likes postgres"
+    assert (
+        secrets.known.mask(text)
+        == b"PGPASSWORD=******* postgres://postgres:********@db/app; hunter2 likes postgres"
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "SORT_KEY=customer_account_id",
+        "PARTITION_KEY=customerAccountId",
+        "CACHE_KEY=linux-x86-node-20-build",
+        "TOKEN_BUCKET_STRATEGY=sliding_window_counter",
+        "OAUTH_TOKEN_URL=https://login.test/oauth2/v2.0/token",
+        "GOOGLE_APPLICATION_CREDENTIALS=/no/such/service-account.json",
+        "MAX_THINKING_TOKENS=31999",
+        "GIT_AUTHOR_EMAIL=someone@example.test",
+        "REMOTE=git@git.test:team/repository.git",
+        "COMMIT=9f2b7c1d4e5a6b7c8d9e0f1a2b3c4d5e6f7a8b9c",
+    ],
+)
+def test_a_harmless_variable_is_no_credential(line):
+    name, _, value = line.encode().partition(b"=")
+    secrets = secrets_of({name: value})
+    assert secrets.known.mask(line.encode()) == line.encode()
+    assert mask_arguments([b"env", line.encode(), value], secrets) == ("env", line, value.decode())

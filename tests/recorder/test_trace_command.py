@@ -251,7 +251,7 @@ def test_on_a_full_disk_the_agent_goes_on(curl, path, environment, tmp_path):
     mount = f"mount -t tmpfs -o size=1m none {small}"
     if subprocess.run([*private, mount], capture_output=True).returncode:
         pytest.skip("a small file system needs a user namespace, which is not allowed here")
-    (tmp_path / "body").write_bytes(chat_body("x" * 2_000_000))
+    (tmp_path / "body").write_bytes(chat_body(os.urandom(1_500_000).hex()))
     show = shlex.join([*TRACERIG, "show", "--json", f"{small}/t.db"])
     agent = (
         f"{shlex.join(curl)} >/dev/null; for _ in $(seq 99); do {show} | grep -q success && break; done;"

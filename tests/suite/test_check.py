@@ -46,7 +46,9 @@ def test_the_key_is_in_no_file(saved):
 
 def test_a_recheck_gives_the_same_checks(saved, tmp_path):
     assert tracerig("check", "--recheck", saved, "--out", tmp_path).returncode == 0
-    assert results(tmp_path) == results(saved)
+    ((again,), (first,)) = results(tmp_path), results(saved)
+    assert (tmp_path / again.pop("folder")).samefile(saved / first.pop("folder"))
+    assert again == first
 
 
 def test_the_same_seed_draws_the_same_reply(saved, tmp_path):

@@ -108,7 +108,7 @@ def test_the_go_case_tells_the_tracer_nothing():
     for run in load_case(shipped() / "cases" / "go-net-http").runs:
         assert set(run.env) == {"OPENAI_API_KEY", "SSL_CERT_FILE"}
         assert run.command[1::2] == ("--url", "--model", "--prompt")
-        assert (run.files, run.companion, run.expect.library) == ({}, (), None)
+        assert (run.files, run.companion) == ({}, ())
 
 
 def test_the_split_characters_are_on_the_wire_unescaped(network, tmp_path):

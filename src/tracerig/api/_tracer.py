@@ -5,7 +5,6 @@ import gc
 import marshal
 import os
 import select
-import shutil
 import signal
 import sys
 from pathlib import Path
@@ -38,7 +37,9 @@ def main(channel: int) -> None:
 
 
 def _obey(order: dict[str, Any]) -> None:
-    from tracerig.recorder.run import record  # after SIGINT is settled, as this takes a while
+    # After SIGINT is settled, as these take a while.
+    from tracerig.recorder.capture import LaunchError
+    from tracerig.recorder.run import record
 
     argv = [os.fsdecode(word) for word in order["argv"]]
     env = {os.fsdecode(name): os.fsdecode(value) for name, value in order["env"].items()}
@@ -48,13 +49,10 @@ def _obey(order: dict[str, Any]) -> None:
         except OSError as error:
             cause = f"cannot enter {os.fsdecode(order['cwd'])}: {error.strerror}."
             raise InputError(cause, "Give cwd a folder that exists.") from None
-    # Looked at first, so that a mistyped command does not cost the trace that is already there.
-    if not shutil.which(argv[0], path=env.get("PATH", os.defpath)):
-        raise InputError(
-            f"cannot run {argv[0]}: there is no such program.",
-            "Check its spelling, that it is executable, and the PATH that it is given.",
-        )
-    record(argv, Path(os.fsdecode(order["output"])), None, env)
+    try:
+        record(argv, Path(os.fsdecode(order["output"])), None, env, model_only=order["keep"] == "model")
+    except LaunchError as error:
+        raise InputError(f"cannot run {error.cause}", error.next_step) from None
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from tracerig import errors
 from tracerig.errors import InputError, TracerigError
@@ -27,6 +28,7 @@ def record(
     output: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     cwd: str | os.PathLike[str] | None = None,
+    keep: Literal["all", "model"] = "all",
 ) -> Trace:
     """Run a command under the built-in tracer, as `subprocess.run` would, and open its trace.
 
@@ -35,6 +37,8 @@ def record(
     """
     if isinstance(argv, str | bytes | os.PathLike):
         raise InputError("a command is a list of words.", 'Write ["sh", "-c", LINE] for a line of shell.')
+    if keep not in ("all", "model"):
+        raise InputError(f"keep is {keep!r}.", 'Give "all" or "model".')
     words, variables = [os.fsdecode(word) for word in argv], dict(os.environ if env is None else env)
     require_startable(words, variables)
     with contextlib.ExitStack() as temporary:
@@ -48,6 +52,7 @@ def record(
                 "argv": [os.fsencode(word) for word in words],
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
                 "cwd": None if cwd is None else os.fsencode(cwd),
+                "keep": keep,
                 "output": os.fsencode(file),
             }
         )

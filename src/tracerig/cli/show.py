@@ -39,6 +39,7 @@ def _json(trace: Trace) -> Iterator[str]:
         "health": trace.health,
         "captured": trace.run.captured,
         "lost_bytes": trace.lost_bytes,
+        "other_bytes": sum(stream.other_bytes for stream in trace.streams.values()),
         "diagnostics": [str(diagnostic) for diagnostic in trace.diagnostics],
     }
     yield json.dumps(head).removesuffix("}") + ', "calls": ['

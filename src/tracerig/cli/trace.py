@@ -7,27 +7,28 @@ to standard error.
 import argparse
 import atexit
 import contextlib
+import functools
 import gc
 import os
-import shutil
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from tracerig.errors import InputError
 from tracerig.present.text import count_of, harmless, tally_of
-from tracerig.recorder import open_trace
+from tracerig.recorder import Trace, open_trace
 from tracerig.recorder.capture import LaunchError
-from tracerig.recorder.run import record
+from tracerig.recorder.run import CHANGED, record
 
 _EXPECTATION_NOT_MET = 125
-_NOT_EXECUTABLE = 126
-_NOT_FOUND = 127
 _DIAGNOSTICS_SHOWN = 5
+# Less other traffic than this is not worth a word.
+_NOTABLE_BYTES = 1_000_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s -o FILE [--name NAME] [--expect-calls N] -- COMMAND [ARGS...]"
+    parser.usage = "%(prog)s -o FILE [OPTIONS] -- COMMAND [ARGS...]"
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, required=True, help="the trace to write")
     parser.add_argument("--name", help="a name for the trace (default: the command's)")
     parser.add_argument(
@@ -36,6 +37,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_count,
         help=f"exit {_EXPECTATION_NOT_MET} if there were fewer LLM calls, or the trace is degraded",
     )
+    parser.add_argument(
+        "--keep",
+        choices=("all", "model"),
+        default="all",
+        help="keep the bytes of all traffic, or only of LLM and MCP exchanges (default: all)",
+    )
+    parser.add_argument(
+        "--leave-running",
+        action="store_true",
+        help="return when the command does, and go on serving what it left running",
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the command and its arguments")
 
 
@@ -43,21 +55,25 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise InputError("there is no command to trace.", "Put it last: tracerig trace -o FILE -- COMMAND")
-    # Looked at first, so that a mistyped command does not cost the trace that is already there.
-    if not shutil.which(command[0]):
-        present = os.path.isdir(command[0]) or shutil.which(command[0], os.F_OK)
-        _say(f"{command[0]}: {'not a program that you may run' if present else 'command not found'}")
-        return _NOT_EXECUTABLE if present else _NOT_FOUND
     # Python's last collections would be a sixth of a short run, and free nothing that matters.
     atexit.register(gc.freeze)
+    order = command, args.output, args.name, _environment_at_start()
+    recording = functools.partial(record, *order, model_only=args.keep == "model", warn=_warner())
     try:
-        ending = record(command, args.output, args.name, _environment_at_start())
+        if args.leave_running:
+            from tracerig.recorder.serving import in_background
+
+            ending = in_background(lambda stand_in: recording(stand_in=stand_in))
+        else:
+            ending = recording()
     except LaunchError as error:
         _say(f"{error.cause} {error.next_step}")
         return error.returncode
     if ending.write_failure:
         _say(f"writing {args.output} stopped early: {ending.write_failure}")
     calls, clean = _summarise(args.output)
+    if ending.serving:
+        _say(f"process {ending.serving} records what the command left running; SIGTERM to it ends both")
     if args.expect_calls is not None and (calls < args.expect_calls or not clean):
         problem = f"there were {calls}" if calls < args.expect_calls else "the trace is degraded"
         _say(f"--expect-calls {args.expect_calls} is not met: {problem}")
@@ -71,14 +87,37 @@ def _environment_at_start() -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
+def _warner() -> Callable[[str], None]:
+    """A program that is run a hundred times is named once."""
+    said = set()
+
+    def warn(message: str) -> None:
+        program, _, rest = message.partition(" (pid ")
+        if (gist := (program, rest.partition(":")[2])) not in said:
+            said.add(gist)
+            _say(f"{CHANGED}: {message}")
+
+    return warn
+
+
+def _other_traffic(trace: Trace) -> str:
+    model = sum(stream.model_bytes for stream in trace.streams.values())
+    other = sum(stream.other_bytes for stream in trace.streams.values())
+    if "rows" not in trace.run.captured:
+        return f"; {other:,} bytes of other traffic left out" if other else ""
+    most = other > max(model, _NOTABLE_BYTES)
+    return f"; {other / 1e6:,.0f} MB of it is other traffic, which --keep model leaves out" if most else ""
+
+
 def _summarise(path: Path) -> tuple[int, bool]:
     """Print what the file holds. Returns its count of calls, prewarms aside, and whether it is clean."""
     try:
         with open_trace(path) as trace:
             tally = tally_of(trace.calls())
-            _say(f"{count_of(tally)}, health {trace.health}, in {path}")
+            _say(f"{count_of(tally)}, health {trace.health}, in {path}{_other_traffic(trace)}")
             clean = trace.health == "clean"
-            faults = sorted(trace.diagnostics, key=lambda diagnostic: not diagnostic.degrades)
+            unsaid = (diagnostic for diagnostic in trace.diagnostics if diagnostic.code != CHANGED)
+            faults = sorted(unsaid, key=lambda diagnostic: not diagnostic.degrades)
     except InputError as error:  # the command overwrote it, say; its exit status still counts
         _say(error.cause)
         return 0, False

@@ -7,11 +7,12 @@ from tracerig.model.evidence import Direction
 from tracerig.recorder import decode
 from tracerig.recorder.capture.events import Data, Lost
 from tracerig.recorder.exchanges import Exchanges
+from tracerig.recorder.keeping import Sorter
 from tracerig.recorder.masking import Secrets
 from tracerig.recorder.masking.known import RowMasker
 from tracerig.recorder.masking.stream import StreamMasker
 from tracerig.recorder.processes import Process
-from tracerig.tracefile.records import Diagnostic, Row, Stream
+from tracerig.tracefile.records import Diagnostic, Row
 from tracerig.tracefile.writer import Writer
 
 
@@ -21,17 +22,22 @@ class Connection:
     A masker that has lost its place overwrites parts of bodies, which would falsify a call's text and hashes.
     """
 
-    def __init__(self, writer: Writer, stream: Stream, secrets: Secrets, process: Process) -> None:
+    def __init__(
+        self, writer: Writer, stream: int, secrets: Secrets, process: Process, *, model_only: bool
+    ) -> None:
+        self.sorter = Sorter(model_only=model_only)
+        # What its first request gave as the server.
+        self.authority: str | None = None
         self._writer = writer
-        self._stream = stream.id
+        self._stream = stream
+        self._model_only = model_only
         self._sender = process
         self._masker = StreamMasker(secrets)
         self._decoder = decode.Decoder()
-        self._exchanges = Exchanges(writer, stream.id, secrets)
+        self._exchanges = Exchanges(writer, stream, secrets)
         # The reads and writes whose bytes the masker still holds, and how many bytes of each.
         self._held: dict[Direction, deque[tuple[Data, int]]] = {"outbound": deque(), "inbound": deque()}
         self._rows = {direction: RowMasker(secrets.known) for direction in self._held}
-        writer.add_stream(stream)
 
     def is_replaced_by(self, event: Data) -> bool:
         return self._masker.is_new_connection(event.direction, event.data)
@@ -40,10 +46,13 @@ class Connection:
         if event.direction == "outbound":
             self._sender = process
         self._held[event.direction].append((event, len(event.data)))
+        found = self._decoder.feed(event.direction, event.data, event.time_ns)
+        self.sorter.judge(event.direction, len(event.data), self._decoder.of_interest)
         self._store(event.direction, self._masker.feed(event.direction, event.data))
-        self._report(self._decoder.feed(event.direction, event.data, event.time_ns))
+        self._report(found)
 
     def lose(self, event: Lost) -> None:
+        self.sorter.judge(event.direction, 0, self._decoder.of_interest is not False)
         self._store_last(event.direction, self._masker.lose(event.direction, event.count))
         self._writer.add_row(
             Row(self._stream, event.direction, event.time_ns, event.pid, "", b"", event.count)
@@ -51,6 +60,7 @@ class Connection:
         self._report(self._decoder.lose(event.direction, event.count, event.time_ns))
 
     def close(self, time_ns: int) -> None:
+        self.sorter.judge("outbound", 0, False)
         for direction in self._held:
             self._store_last(direction, self._masker.flush(direction))
         self._report(self._decoder.close(time_ns))
@@ -63,7 +73,7 @@ class Connection:
     def _store(self, direction: Direction, safe: bytes) -> None:
         """Masking keeps lengths, so safe bytes can be dealt back to the calls that carried them."""
         held = self._held[direction]
-        at = 0
+        rows, at = [], 0
         while at < len(safe):
             event, size = held.popleft()
             data = safe[at : at + size]
@@ -71,13 +81,14 @@ class Connection:
             if len(data) < size:
                 held.appendleft((event, size - len(data)))
             row = Row(self._stream, direction, event.time_ns, event.pid, event.symbol, data, 0)
-            for masked in self._rows[direction].feed(row):
-                self._writer.add_row(masked)
+            rows += self._rows[direction].feed(row)
+        for row in self.sorter.sort(rows):
+            self._writer.add_row(row)
 
     def _store_last(self, direction: Direction, safe: bytes) -> None:
         """Before a gap or the end, nothing more can be waited for."""
         self._store(direction, safe)
-        for row in self._rows[direction].flush():
+        for row in self.sorter.sort(self._rows[direction].flush()):
             self._writer.add_row(row)
 
     def _report(self, events: Iterable[decode.Event]) -> None:
@@ -85,5 +96,9 @@ class Connection:
             if isinstance(event, decode.Diagnostic):
                 diagnostic = Diagnostic(event.time_ns, self._sender.pid, "undecoded", event.message, True)
                 self._writer.add_diagnostic(diagnostic)
-            else:
+                continue
+            if isinstance(event, decode.HttpRequest):
+                self.authority = self.authority or event.authority
+            is_other = isinstance(event, decode.HttpRequest | decode.HttpResponse) and not event.of_interest
+            if not (is_other and self._model_only):
                 self._exchanges.add(event, self._sender)

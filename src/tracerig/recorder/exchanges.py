@@ -1,11 +1,10 @@
 """Turns what the decoder finds on one connection into http.message and llm.* actions."""
 
-import re
-
 import msgspec
 
 from tracerig.model.llm import Outcome
 from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
+from tracerig.recorder.decode.interest import OTHER_APIS
 from tracerig.recorder.masking.rules import Secrets, blank
 from tracerig.recorder.processes import PERFORMED, Process
 from tracerig.tracefile.kinds.base import Detail
@@ -15,10 +14,6 @@ from tracerig.tracefile.records import Action, Diagnostic, Link
 from tracerig.tracefile.writer import Writer
 
 _SWITCHING_PROTOCOLS = 101
-# Routes that ask a model for output, in APIs that no decoder reads.
-_OTHER_APIS = re.compile(
-    r"(?:/api/(?:chat|generate)|/v1/completions|/v2/chat|/model/.{1,2048}/(?:converse|invoke)[a-z-]*)/?$"
-)
 
 
 class _Exchange(msgspec.Struct):
@@ -87,7 +82,7 @@ class Exchanges:
     def _note_other_api(self, request: Action | None) -> None:
         if request and isinstance(sent := request.detail, HttpMessage) and sent.method == "POST":
             route = (sent.path or "").partition("?")[0]
-            if _OTHER_APIS.search(route):
+            if OTHER_APIS.search(route):
                 message = f"POST {route} may be a call in an API that is not decoded, so it is not counted"
                 self._writer.add_diagnostic(
                     Diagnostic(request.start_ns, request.pid, "unknown-api", message, False)

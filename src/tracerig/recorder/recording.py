@@ -2,27 +2,31 @@
 
 from collections.abc import Iterable
 from itertools import count
-from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from tracerig.recorder.capture import events
+from tracerig.recorder.channels import Channel
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
 from tracerig.recorder.processes import Process
 from tracerig.tracefile.kinds.process import Exec
-from tracerig.tracefile.records import Diagnostic, Stream
+from tracerig.tracefile.records import Diagnostic
 from tracerig.tracefile.writer import Writer
 
-if TYPE_CHECKING:
-    from tracerig.recorder.connection import Connection
+_MOST_UNLOCATED = 256
 
 
 class Recording:
-    def __init__(self, writer: Writer, secrets: Secrets) -> None:
+    def __init__(self, writer: Writer, secrets: Secrets, *, model_only: bool = False) -> None:
+        self._model_only = model_only
         self._writer = writer
         self._secrets = secrets
         self._processes: dict[int, Process] = {}
-        # By the engine's stream numbers. A stream gets its connection with its first byte.
+        # By the engine's stream numbers. A stream gets its channel with its first byte.
         self._opened: dict[int, events.Opened] = {}
-        self._connections: dict[int, Connection] = {}
+        self._channels: dict[int, Channel] = {}
+        # Closed before their socket was known, oldest first.
+        self._unlocated: dict[int, Channel] = {}
         self._stream_ids = count(1)
         # The command itself. It adopts a process whose parent is not known.
         self._root: Process | None = None
@@ -38,25 +42,36 @@ class Recording:
                 self._abandon(event, error)
         self._writer.commit_if_due()
 
+    def count(self) -> None:
+        """Bring the counts of the open streams up to date."""
+        for channel in self._channels.values():
+            channel.count()
+
     def end(self, time_ns: int) -> None:
         self.add([events.Closed(time_ns, stream) for stream in self._opened])
 
     def _add(self, event: events.Event) -> None:
         match event:
             case events.Data() if event.stream in self._opened:
-                connection = self._connection(event)
-                if connection.is_replaced_by(event):
-                    self._connections.pop(event.stream).close(event.time_ns)
-                    connection = self._connection(event)
-                connection.add(event, self._process(event.pid, event.time_ns))
+                if self._channel(event).is_replaced_by(event):
+                    self._channels.pop(event.stream).close(event.time_ns)
+                self._channel(event).add(event, self._process(event.pid, event.time_ns))
             case events.Lost() if event.stream in self._opened:
-                self._connection(event).lose(event)
+                self._channel(event).add(event, self._process(event.pid, event.time_ns))
+            case events.Skipped() if event.stream in self._opened:
+                self._channel(event).skip(event.count)
             case events.Opened():
                 self._opened[event.stream] = event
+            case events.Located():
+                self._locate(event)
             case events.Closed():
                 self._opened.pop(event.stream, None)
-                if closed := self._connections.pop(event.stream, None):
+                if closed := self._channels.pop(event.stream, None):
                     closed.close(event.time_ns)
+                    if not closed.is_located:
+                        self._unlocated[event.stream] = closed
+                    if len(self._unlocated) > _MOST_UNLOCATED:
+                        del self._unlocated[next(iter(self._unlocated))]
             case events.Forked():
                 parent = self._processes.get(event.parent_pid) or self._root
                 self._processes[event.pid] = Process(
@@ -83,25 +98,27 @@ class Recording:
             self._processes[pid] = Process(self._writer, pid, time_ns, self._root)
         return self._processes[pid]
 
-    def _connection(self, event: events.Data | events.Lost) -> "Connection":
-        if event.stream not in self._connections:
-            # The decoders are slow to load, and the command should not wait for them.
-            from tracerig.recorder.connection import Connection
-
-            opened = self._opened[event.stream]
-            stream = Stream(
-                next(self._stream_ids), event.pid, opened.source, opened.library, opened.server_port
+    def _channel(self, event: events.Data | events.Lost | events.Skipped) -> Channel:
+        if event.stream not in self._channels:
+            opened = replace(self._opened[event.stream], pid=event.pid)
+            self._channels[event.stream] = Channel(
+                self._writer, self._secrets, next(self._stream_ids), opened, model_only=self._model_only
             )
-            process = self._process(event.pid, event.time_ns)
-            self._connections[event.stream] = Connection(self._writer, stream, self._secrets, process)
-        return self._connections[event.stream]
+        return self._channels[event.stream]
+
+    def _locate(self, event: events.Located) -> None:
+        if opened := self._opened.get(event.stream):
+            peer = {name: getattr(event, name) for name in ("server_port", "server_address", "server_host")}
+            self._opened[event.stream] = replace(opened, **peer)
+        if channel := self._channels.get(event.stream) or self._unlocated.pop(event.stream, None):
+            channel.locate(event)
 
     def _abandon(self, event: events.Event, error: Exception) -> None:
         import traceback
 
         if isinstance(event, events.Data | events.Lost):
             self._opened.pop(event.stream, None)
-            self._connections.pop(event.stream, None)
+            self._channels.pop(event.stream, None)
         # Not the error's text, which may quote bytes that were not masked yet.
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"in {place.name}, line {place.lineno}, on a {type(event).__name__} event"

@@ -15,6 +15,7 @@ from tracerig.toolchains.cache import Cache, Pending
 from tracerig.toolchains.cargo import CargoRecipe
 from tracerig.toolchains.cc import CcRecipe
 from tracerig.toolchains.go import GoRecipe
+from tracerig.toolchains.java import JavaRecipe
 from tracerig.toolchains.job import Progress
 from tracerig.toolchains.npm import NpmRecipe
 from tracerig.toolchains.npm_project import NpmProjectRecipe
@@ -29,6 +30,7 @@ _KINDS: dict[str, type[Recipe]] = {
         CargoRecipe,
         CcRecipe,
         GoRecipe,
+        JavaRecipe,
         NpmRecipe,
         NpmProjectRecipe,
         ProgramRecipe,
@@ -91,5 +93,5 @@ def status(recipe: Recipe) -> Status:
 
 
 def tool(name: str, progress: Progress | None = None) -> tools.Tool:
-    """One of actionlint, cargo, cc, go, node and uv, provisioned if need be."""
+    """One of actionlint, cargo, cc, go, java, mvn, node and uv, provisioned if need be."""
     return tools.find(name, Cache(progress))

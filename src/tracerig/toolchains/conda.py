@@ -15,6 +15,8 @@ _PACKAGES = {
     "gnutls": "gnutls 3.*",
     # The other build brings a C compiler of its own. This one does cgo with the machine's.
     "go": "go-nocgo",
+    "java": "openjdk 21.*",
+    "mvn": "maven 3.*",
     "node": "nodejs >=22.19,<23",
     "nss": "nss 3.*",
     "openssl": "openssl 3.*",

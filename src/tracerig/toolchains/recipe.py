@@ -8,7 +8,7 @@ from msgspec import Struct
 from tracerig.toolchains.cache import Cache
 
 Role = Literal["locator", "workload", "provisioned"]
-TlsLibrary = Literal["openssl", "boringssl", "rustls", "go", "gnutls", "nss"]
+TlsLibrary = Literal["openssl", "boringssl", "rustls", "go", "gnutls", "nss", "jdk"]
 
 
 class Artifact(Struct, frozen=True):

@@ -63,6 +63,20 @@ def _node(command: Path) -> tuple[Path, str]:
     return Path(real), version
 
 
+def _java(command: Path) -> tuple[Path, str]:
+    home = command.resolve().parent
+    if not (home / "javac").exists():
+        raise NoAnswer("there is no javac beside it")
+    return home / "java", ask([home / "java", "--version"]).split()[1]
+
+
+def _maven(command: Path) -> tuple[Path, str]:
+    """From the name of its jar, since it cannot say without a JDK."""
+    for jar in command.resolve().parent.parent.glob("lib/maven-core-*.jar"):
+        return command, jar.stem.removeprefix("maven-core-")
+    raise NoAnswer("it has no lib/maven-core jar")
+
+
 def _plain(command: Path) -> tuple[Path, str]:
     return command, ask([command, "--version"]).partition("\n")[0]
 
@@ -80,6 +94,8 @@ _PROVISIONABLE = {
     "actionlint": _Provisionable(_plain, "1.7"),
     "cargo": _Provisionable(_cargo, "1.85"),
     "go": _Provisionable(_go, "1.21"),
+    "java": _Provisionable(_java, "17"),
+    "mvn": _Provisionable(_maven, "3"),
     "node": _Provisionable(_node, "20"),
 }
 

@@ -18,6 +18,7 @@ from tracerig.formats import refuse_newer
 from tracerig.model.evidence import Direction
 from tracerig.tracefile import kinds, layout
 from tracerig.tracefile.content import Piece, Unpacker
+from tracerig.tracefile.kinds.http import name_in
 from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest
 from tracerig.tracefile.probe import probing
 from tracerig.tracefile.records import (
@@ -207,6 +208,8 @@ class Trace:
             source=stream.source,
             library=stream.library,
             server_port=stream.server_port,
+            server_address=stream.server_address,
+            server_host=name_in(call.authority) or stream.server_host,
             api=call.api,
             model=call.model,
             http_status=call.http_status,

@@ -21,10 +21,10 @@ class Run(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     tracer_version: str
     start_ns: int
-    # What was switched on: `rows`, and each kind of action that the tracer looked for. Of any other kind,
-    # the trace does not say that there was none.
+    # What was switched on: `rows` or `model-rows`, and each kind of action that the tracer looked for. Of
+    # any other kind, the trace does not say that there was none.
     captured: tuple[str, ...] = ()
-    # Both None unless the trace is finished. A negative return code is a signal.
+    # None until the trace is finished, and until the command has ended. A negative return code is a signal.
     end_ns: int | None = None
     returncode: int | None = None
 
@@ -49,7 +49,14 @@ class Stream(Struct, frozen=True):
     # TlsUserSpace, Syscall, or one that a later release added.
     source: str
     library: str
+    # These two are the socket's peer, so behind a proxy they are the proxy's. A Unix socket has only a path.
     server_port: int | None
+    server_address: str | None = None
+    # The name that the program asked for, in its TLS handshake or its first request.
+    server_host: str | None = None
+    # Its bytes in LLM and MCP exchanges, and all its others. They are stored when it closes.
+    model_bytes: int = 0
+    other_bytes: int = 0
 
 
 class Row(Struct, frozen=True):
@@ -109,6 +116,8 @@ class Call(Struct, frozen=True, kw_only=True):
     source: str
     library: str
     server_port: int | None
+    server_address: str | None = None
+    server_host: str | None = None
     api: str
     model: str | None
     http_status: int | None

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import sqlite3
+import stat
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -49,7 +50,6 @@ class Writer:
         # Why writing stopped, if it did.
         self.failure: str | None = None
         self._run = run
-        self._wanted = True
         self._ids = count(1)
         # A row's id comes from this count too, so the rows after a revision are those with a greater id.
         self._revisions = count(1)
@@ -131,7 +131,8 @@ class Writer:
             fcntl.flock(self._lock, fcntl.LOCK_SH)
         self._committed_at, self._log_is_ahead = time.monotonic(), True
 
-    def finish(self, end_ns: int, returncode: int) -> None:
+    def finish(self, end_ns: int | None, returncode: int) -> None:
+        """With no `end_ns`, the command has ended and what it left running is still recorded."""
         run = msgspec.structs.replace(self._run, end_ns=end_ns, returncode=returncode)
         self._queue("UPDATE run SET detail = ?", _json(run))
         self.commit()
@@ -144,16 +145,11 @@ class Writer:
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             if not removed:
                 self._db.execute("PRAGMA journal_mode = DELETE")
-        if removed and self._wanted:
+        if removed:
             self._put_back()
         self._db.close()
         # Last, because closing any descriptor of the file drops SQLite's own locks.
         os.close(self._lock)
-
-    def discard(self) -> None:
-        """Leave no file, because there was no run."""
-        self._wanted = False
-        _remove(self._path)
 
     def _put_back(self) -> None:
         """An agent that cleans its folder, as `git clean` does, should not lose its own record."""
@@ -196,17 +192,29 @@ def _json(record: object) -> str:
     return msgspec.json.encode(record).decode()
 
 
-def _create(path: Path) -> int:
-    """A new, private, locked file. Only an empty file or a trace gives way to it."""
-    try:
+def refuse_unless_free(path: Path) -> None:
+    """Only an empty file, or a trace that may be written, gives way to a new trace."""
+    with _creating(path):
         if path.exists():
             _refuse_unless_replaceable(path)
-        _remove(path)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+
+
+@contextlib.contextmanager
+def _creating(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(
             f"cannot create the trace {path}: {error.strerror}.", "Give -o a path that you can write."
         ) from None
+
+
+def _create(path: Path) -> int:
+    """A new, private, locked file."""
+    refuse_unless_free(path)
+    with _creating(path):
+        _remove(path)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
     os.fchmod(descriptor, 0o600)  # whatever the umask; SQLite gives its log the same mode
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     return descriptor
@@ -218,6 +226,8 @@ def _refuse_unless_replaceable(path: Path) -> None:
         if not probe or (version is None and path.stat().st_size):
             raise InputError(f"{path} exists and is not a trace.", "Remove it, or give -o another path.")
         refuse_newer(path, version or 0, layout.FORMAT)
+        if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
+            raise InputError(f"{path} is read-only.", "Remove it, or give -o another path.")
         if probe.is_held():
             raise InputError(f"another tracerig is writing {path}.", "Give -o another path.")
 

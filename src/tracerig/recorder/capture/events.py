@@ -33,8 +33,20 @@ class Opened(_OfProcess, frozen=True):
     source: Source
     # A probe plan's library, or socket-syscall.
     library: str
-    # None when the engine cannot tell which socket carries a TLS object.
+    # None while the engine cannot tell which socket carries a TLS object. `Located` may follow.
     server_port: int | None
+    server_address: str | None = None
+    server_host: str | None = None
+
+
+class Located(Struct, frozen=True):
+    """A stream's socket has become known, perhaps after the stream was closed."""
+
+    time_ns: int
+    stream: int
+    server_port: int | None
+    server_address: str | None
+    server_host: str | None
 
 
 class Data(_OfProcess, frozen=True):
@@ -52,6 +64,13 @@ class Lost(_OfProcess, frozen=True):
     count: int
 
 
+class Skipped(_OfProcess, frozen=True):
+    """With `model_only`: bytes that cannot be a model's were counted, and not read."""
+
+    stream: int
+    count: int
+
+
 class Closed(Struct, frozen=True):
     time_ns: int
     stream: int
@@ -64,4 +83,4 @@ class Diagnostic(_OfProcess, frozen=True):
     degrades: bool
 
 
-Event = Forked | Executed | Exited | Opened | Data | Lost | Closed | Diagnostic
+Event = Forked | Executed | Exited | Opened | Located | Data | Lost | Skipped | Closed | Diagnostic

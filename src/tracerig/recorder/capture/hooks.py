@@ -1,6 +1,7 @@
 """What the native engine asks of Python. All of it runs on the engine's thread, during a stop."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -21,15 +22,29 @@ _WRITE_METHOD = 0x18
 class Hooks:
     def __init__(self, resolver: Resolver, watch: WatcherFactory | None) -> None:
         self.labels = Labels()
+        self.running = threading.Lock()
         self._resolver = resolver
         self._watchers = Watchers(watch, self.labels) if watch else None
         self.native = ffi.new("Hooks *")
         self._callbacks = []  # a C struct keeps no Python object alive
-        handlers = {"loaded": self._loaded, "is_tls_layer": self._is_tls_layer, "candidate": self._candidate}
+        handlers: dict[str, Callable[..., bool]] = {
+            "loaded": self._loaded,
+            "is_tls_layer": self._is_tls_layer,
+            "candidate": self._candidate,
+        }
         for name, handler in handlers.items():
-            callback = ffi.callback(ffi.typeof(getattr(self.native, name)), handler, onerror=_failed)
+            callback = ffi.callback(
+                ffi.typeof(getattr(self.native, name)), self._locked(handler), onerror=_failed
+            )
             self._callbacks.append(callback)
             setattr(self.native, name, callback)
+
+    def _locked(self, handler: Callable[..., bool]) -> Callable[..., bool]:
+        def locked(*arguments: object) -> bool:
+            with self.running:
+                return handler(*arguments)
+
+        return locked
 
     def _loaded(self, pid: int, tid: int, link: Any, start: int, length: int, offset: int) -> bool:
         path = os.fsdecode(ffi.string(link))

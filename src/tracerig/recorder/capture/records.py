@@ -17,7 +17,7 @@ _HEADER = struct.Struct("=IIiiqQQq")
 class Translator:
     def __init__(self, labels: Labels) -> None:
         # Of the root command, once it has ended.
-        self.returncode = 0
+        self.returncode: int | None = None
         self._root: int | None = None
         self._events: list[Event] = []
         self._executables: dict[int, str] = {}
@@ -29,6 +29,7 @@ class Translator:
             lib.RECORD_NOTICE: self._notice,
             lib.RECORD_PLAIN: streams.plain_socket,
             lib.RECORD_TLS: streams.tls_socket,
+            lib.RECORD_HELLO: streams.hello,
             lib.RECORD_CIPHERTEXT: streams.ciphertext,
             lib.RECORD_WRITE_BEGIN: streams.write_began,
             lib.RECORD_WRITE_END: streams.write_ended,
@@ -36,17 +37,25 @@ class Translator:
             lib.RECORD_INBOUND: streams.inbound,
             lib.RECORD_LOST_OUTBOUND: lambda record: streams.lost(record, "outbound"),
             lib.RECORD_LOST_INBOUND: lambda record: streams.lost(record, "inbound"),
+            lib.RECORD_SKIPPED_OUTBOUND: lambda record: streams.skipped(record, "outbound"),
+            lib.RECORD_SKIPPED_INBOUND: lambda record: streams.skipped(record, "inbound"),
             lib.RECORD_READ_FAILED: streams.read_failed,
             lib.RECORD_CLOSED: streams.closed,
         }
 
+    @property
+    def processes(self) -> int:
+        """How many are running."""
+        return len(self._executables)
+
     def translate(self, records: bytes) -> list[Event]:
-        position = 0
+        position, time_ns = 0, time.time_ns()
         while position < len(records):
             kind, size, pid, tag, time_ns, thread, subject, value = _HEADER.unpack_from(records, position)
             position += _HEADER.size + size
             data = records[position - size : position]
             self._handlers[kind](Record(time_ns, pid, tag, thread, subject, value, data))
+        self._streams.tick(time_ns)
         return self._take()
 
     def finish(self) -> list[Event]:

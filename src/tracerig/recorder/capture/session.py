@@ -1,5 +1,6 @@
 """One traced command: starts the engine on a thread of its own and hands out its events."""
 
+import contextlib
 import os
 import stat
 import threading
@@ -25,10 +26,13 @@ class Capture:
     Iterating gives batches of events until the whole tree is gone, and an empty batch now and then
     while nothing happens. Leaving the `with` block before that kills the tree. `resolver` and
     `watch` are called on the engine's thread.
+
+    With `hold`, the command is loaded on entry and runs only from the start of iteration. With `model_only`,
+    traffic that cannot be a model's is only counted. `stand_in` is as in native/api.h.
     """
 
     pid: int
-    # As in subprocess. Set when iteration ends.
+    # As in subprocess. Set when the command ends, which may be before its descendants do.
     returncode: int
 
     def __init__(
@@ -37,6 +41,10 @@ class Capture:
         resolver: Resolver,
         env: Mapping[str, str] | None = None,
         watch: WatcherFactory | None = None,
+        *,
+        hold: bool = False,
+        model_only: bool = False,
+        stand_in: int = 0,
     ) -> None:
         if not argv:
             raise InputError("there is no command to trace.")
@@ -44,6 +52,12 @@ class Capture:
         self._env = os.environ if env is None else env
         self._hooks = Hooks(resolver, watch)
         self._launched = threading.Event()
+        self._go = threading.Event()
+        if not hold:
+            self._go.set()
+        self._settings = ffi.new("Settings *", {"model_only": model_only, "stand_in": stand_in})
+        # How many descendants are running, once the command itself has ended.
+        self.survivors: int | None = None
         self._outcome: Any = None
         self._thread = threading.Thread(target=self._run, name="tracerig-engine", daemon=True)
 
@@ -57,31 +71,43 @@ class Capture:
         self._launched.wait()
         if self._outcome.stage != lib.LAUNCH_OK:
             self._release()
-            raise launch_failure(self._outcome, self._argv[0])
+            raise launch_failure(self._outcome, self._argv[0], self._env.get("PATH", os.defpath))
         self.pid = self._outcome.pid
         return self
 
     def __iter__(self) -> Iterator[list[Event]]:
         translator = Translator(self._hooks.labels)
         buffer = ffi.new("char[]", lib.QUEUE_BYTES)
+        self._go.set()
         while (size := lib.engine_take(buffer, _IDLE_MS)) >= 0:
-            yield translator.translate(ffi.buffer(buffer, size)[:])
-        self.returncode = translator.returncode
+            batch = translator.translate(ffi.buffer(buffer, size))
+            if translator.returncode is not None:
+                self.returncode, self.survivors = translator.returncode, translator.processes
+            yield batch
         yield translator.finish()
 
     def __exit__(self, *exception: object) -> None:
         lib.engine_abort()
+        self._go.set()
         self._release()
+
+    def after_hooks(self, batch: list[Event]) -> Iterator[Event]:
+        """Pauses while the engine runs Python, which would wait for the GIL with the tree stopped."""
+        for event in batch:
+            with self._hooks.running:
+                pass
+            yield event
 
     def _run(self) -> None:
         self._outcome = lib.engine_launch(
-            [*self._arguments, ffi.NULL], [*self._variables, ffi.NULL], self._hooks.native
+            [*self._arguments, ffi.NULL], [*self._variables, ffi.NULL], self._hooks.native, self._settings
         )
         self._launched.set()
         if self._outcome.stage == lib.LAUNCH_OK:
             first: dict[int, int] = {}
-            for descriptor, inode, port in self._inherited:
-                lib.engine_inherit(descriptor, first.setdefault(inode, descriptor), port)
+            for descriptor, inode in self._inherited:
+                lib.engine_inherit(descriptor, first.setdefault(inode, descriptor))
+            self._go.wait()
             lib.engine_run()
 
     def _release(self) -> None:
@@ -90,8 +116,18 @@ class Capture:
         _engine_in_use.release()
 
 
-def _inherited_sockets() -> Iterator[tuple[int, int, int]]:
-    """The descriptor, inode and peer's port of each TCP connection that the command will inherit."""
+@contextlib.contextmanager
+def relaying_to(root: int) -> Iterator[None]:
+    """In a stand-in, on its main thread: its signals go on to the command."""
+    lib.engine_relay(root)
+    try:
+        yield
+    finally:
+        lib.engine_release()
+
+
+def _inherited_sockets() -> Iterator[tuple[int, int]]:
+    """The descriptor and inode of each TCP connection that the command will inherit."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         try:
             status = os.fstat(descriptor)
@@ -102,6 +138,7 @@ def _inherited_sockets() -> Iterator[tuple[int, int, int]]:
             with socket.socket(fileno=os.dup(descriptor)) as inherited:
                 is_stream = inherited.type == socket.SOCK_STREAM
                 if inherited.family in (socket.AF_INET, socket.AF_INET6) and is_stream:
-                    yield descriptor, status.st_ino, inherited.getpeername()[1]
+                    inherited.getpeername()
+                    yield descriptor, status.st_ino
         except OSError:
             continue  # the listing's own descriptor, or a socket that is not connected

@@ -12,8 +12,10 @@ from typing import Literal, TypeVar, cast
 Life = Literal["open", "buffered", "drained", "lingering", "ended"]
 Tie = Literal["untied", "guessed", "certain", "moved"]
 Claim = Literal["free", "paired", "closed"]
-Cover = Literal["handshake", "unseen", "seen"]
-Cause = Literal["go-request", "read", "read-failed", "close", "guess", "proof", "move", "data", "plaintext"]
+Cover = Literal["handshake", "unseen", "seen", "reported"]
+Cause = Literal[
+    "go-request", "read", "read-failed", "close", "guess", "proof", "move", "data", "plaintext", "report"
+]
 _State = TypeVar("_State", Life, Tie, Claim, Cover)
 
 _TRANSITIONS: dict[Life | Tie | Claim | Cover, dict[Cause, Life | Tie | Claim | Cover]] = {
@@ -27,7 +29,7 @@ _TRANSITIONS: dict[Life | Tie | Claim | Cover, dict[Cause, Life | Tie | Claim | 
     "free": {"guess": "paired", "proof": "paired", "move": "paired", "close": "closed"},
     "paired": {"close": "closed"},
     "handshake": {"data": "unseen", "plaintext": "seen"},
-    "unseen": {"plaintext": "seen"},
+    "unseen": {"plaintext": "seen", "report": "reported"},
 }
 
 

@@ -1,14 +1,16 @@
 """Streams of plaintext: which records belong to one connection, and in what order."""
 
+from collections import deque
 from collections.abc import Callable
 from itertools import count
 
 from msgspec import Struct
 
 from tracerig.model.evidence import Direction, Source
-from tracerig.recorder.capture.events import Closed, Data, Diagnostic, Event, Lost, Opened
+from tracerig.recorder.capture.events import Closed, Data, Diagnostic, Event, Located, Lost, Opened, Skipped
 from tracerig.recorder.capture.labels import Labels
 from tracerig.recorder.capture.pairing import Pairing, Session, TlsSocket
+from tracerig.recorder.capture.peers import Peer, peer_of
 from tracerig.recorder.capture.states import Cause, Life, after
 
 _SYSCALLS = {
@@ -20,6 +22,8 @@ _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
 _HOLD_BYTES = 1 << 20
 # A read this long after Close is of another connection at that address.
 _LINGER_NS = 10**9
+# The JDK shows no close. Its streams end this long after their sockets, since it decrypts from a buffer.
+_JDK_LINGER_NS = 10 * 10**9
 
 
 class Record(Struct, gc=False):
@@ -38,7 +42,7 @@ class _Stream(Struct):
     library: str
     # Only for TLS.
     session: Session | None = None
-    port: int | None = None
+    peer: Peer = Peer()
     # 0 until it has been announced.
     number: int = 0
     life: Life = "open"
@@ -56,21 +60,28 @@ class Streams:
         self._publish = publish
         self._name = name
         self._numbers = count(1)
-        self._pairing = Pairing()
+        self._pairing = Pairing(self._located)
         self._sockets: dict[int, _Stream] = {}
         # By pid and by the TLS object's address, which alone is not a connection's identity.
         self._objects: dict[int, dict[int, _Stream]] = {}
+        self._orphans: deque[tuple[int, _Stream]] = deque()
 
     def plain_socket(self, record: Record) -> None:
-        self._sockets[record.subject] = _Stream("socket-syscall", port=record.value or None)
+        self._sockets[record.subject] = _Stream("socket-syscall", peer=peer_of(record.data))
 
     def tls_socket(self, record: Record) -> None:
         self._close(self._sockets.pop(record.subject, None), record.time_ns)
-        socket = TlsSocket(record.pid, self._name(record.pid), record.value or None, record.time_ns)
+        socket = TlsSocket(record.pid, self._name(record.pid), peer_of(record.data), record.time_ns)
         self._pairing.socket_opened(record.subject, socket)
 
     def ciphertext(self, record: Record) -> None:
-        self._pairing.ciphertext(record.subject, record.pid, record.thread, record.value, record.data)
+        self._pairing.ciphertext(
+            record.subject, record.pid, record.thread, record.value, record.data, record.time_ns
+        )
+
+    def hello(self, record: Record) -> None:
+        if (stream := self._stream(record)) and stream.session:
+            stream.session.random = record.data
 
     def write_began(self, record: Record) -> None:
         if stream := self._stream(record):
@@ -125,13 +136,23 @@ class Streams:
                 self._release(stream)
             self._lose(stream, record, direction, record.value, record.data.decode())
 
+    def skipped(self, record: Record, direction: Direction) -> None:
+        if stream := self._stream(record):
+            if stream.session and direction == "outbound":
+                self._pairing.plaintext_sent(stream.session, record.thread, record.value)
+            self._publish(Skipped(record.time_ns, record.pid, self._announced(stream, record), record.value))
+
     def read_failed(self, record: Record) -> None:
         self._wind_down(record, "read-failed")
 
     def closed(self, record: Record) -> None:
         if record.tag < 0:
             self._close(self._sockets.pop(record.subject, None), record.time_ns)
-            self._pairing.socket_closed(record.subject)
+            session = self._pairing.socket_closed(record.subject)
+            stream = session and self._objects.get(session.pid, {}).get(session.subject)
+            if stream and stream.library == "jdk":
+                stream.closed_ns = record.time_ns
+                self._orphans.append((record.time_ns + _JDK_LINGER_NS, stream))
         else:
             self._wind_down(record, "close")
 
@@ -148,6 +169,16 @@ class Streams:
         for stream in self._objects.pop(pid, {}).values():
             self._close(stream, time_ns)
         self._pairing.image_gone(pid)
+        self._report_silent(time_ns)
+
+    def tick(self, time_ns: int) -> None:
+        """Every record up to this time has been seen."""
+        while self._orphans and self._orphans[0][0] < time_ns:
+            _, stream = self._orphans.popleft()
+            assert stream.session
+            streams = self._objects.get(stream.session.pid, {})
+            if streams.get(stream.session.subject) is stream:
+                self._close(streams.pop(stream.session.subject), time_ns)
         self._report_silent(time_ns)
 
     def finish(self, time_ns: int) -> None:
@@ -174,7 +205,7 @@ class Streams:
         plan, point = self._labels[record.tag]
         # Go's collector frees a connection that nobody closed, and NSPR closes inner layers unseen.
         closes = plan.library not in ("go", "nss") and any(each.convention == "close" for each in plan.points)
-        session = Session(record.pid, reusable=not closes and point.convention != "candidate")
+        session = Session(record.pid, record.subject, reusable=not closes and point.convention != "candidate")
         stream = self._objects.setdefault(record.pid, {})[record.subject] = _Stream(plan.library, session)
         return stream
 
@@ -191,10 +222,17 @@ class Streams:
         """Its number."""
         if not stream.number:
             stream.number = next(self._numbers)
-            port = self._pairing.port(stream.session) if stream.session else stream.port
+            if stream.session:
+                stream.session.number, stream.peer = stream.number, self._pairing.peer(stream.session)
             source: Source = "TlsUserSpace" if stream.session else "Syscall"
-            self._publish(Opened(record.time_ns, record.pid, stream.number, source, stream.library, port))
+            self._publish(
+                Opened(record.time_ns, record.pid, stream.number, source, stream.library, *stream.peer)
+            )
         return stream.number
+
+    def _located(self, session: Session) -> None:
+        if session.number:
+            self._publish(Located(session.active_ns, session.number, *self._pairing.peer(session)))
 
     def _data(self, stream: _Stream, record: Record, direction: Direction) -> None:
         number = self._announced(stream, record)
@@ -227,12 +265,16 @@ class Streams:
                     self._lose(stream, write, "outbound", missing, "its thread ended during a write")
         self._release(stream)
         if stream.number:
-            self._publish(Closed(stream.closed_ns or time_ns, stream.number))
+            last_ns = stream.session.active_ns if stream.session else 0
+            self._publish(Closed(max(stream.closed_ns or time_ns, last_ns), stream.number))
 
     def _report_silent(self, time_ns: int) -> None:
-        for socket in self._pairing.take_silent():
+        for socket in self._pairing.take_silent(time_ns):
+            port, _, host = socket.peer
+            where = f"port {port or 'unknown'}" + (f" for {host}" if host else "")
             message = (
-                f"{socket.owner}: a TLS connection to port {socket.port or 'unknown'} carried data, and no "
-                "probe saw its plaintext. `tracerig probes BINARY` shows which TLS libraries were recognised."
+                f"{socket.owner}: a TLS connection to {where} "
+                "carried data, and no probe saw its plaintext. "
+                "`tracerig probes BINARY` shows which TLS libraries were recognised."
             )
             self._publish(Diagnostic(time_ns, socket.pid, "tls-without-plaintext", message, True))

@@ -1,5 +1,6 @@
 """Why a command cannot be started under the engine, in words that say what to do."""
 
+import contextlib
 import errno
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from tracerig.errors import MissingPrerequisite, TracerigError
 from tracerig.recorder.capture._native import lib
 
+_LONGEST_FIRST_LINE = 256
 _CONTAINER = (
     "In Docker or Podman, start the container with `--cap-add SYS_PTRACE`, "
     "or with `--security-opt seccomp=unconfined` if its seccomp profile still forbids it."
@@ -29,10 +31,16 @@ def check_support() -> None:
         raise launch_failure(outcome, "a test process")
 
 
-def launch_failure(outcome: Any, command: str) -> TracerigError:
+def launch_failure(outcome: Any, command: str, search_path: str | None = None) -> TracerigError:
+    import shutil  # not on the start-up path of every command
+
     reason = os.strerror(outcome.error)
     if outcome.stage == lib.LAUNCH_EXEC and outcome.error == errno.ENOENT:
-        if os.sep in command and os.path.exists(command):
+        if program := shutil.which(command, path=search_path):
+            with contextlib.suppress(OSError), open(program, "rb") as file:
+                if file.readline(_LONGEST_FIRST_LINE).endswith(b"\r\n"):
+                    cause = f"{command}: its #! line ends in CRLF, so its interpreter was not found."
+                    return LaunchError(cause, "Save it with Unix line endings.", 127)
             return LaunchError(
                 f"{command}: its interpreter was not found.", "Check its #! line or its loader.", 127
             )

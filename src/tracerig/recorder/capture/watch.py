@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tracerig.model.evidence import Direction
 from tracerig.recorder.capture._native import ffi, lib
 from tracerig.recorder.capture.labels import Labels
-from tracerig.recorder.probes.hit import Shortcut
+from tracerig.recorder.probes.hit import Channel, Content, Shortcut
 from tracerig.recorder.probes.plan import Plan, Point
 
 
@@ -39,6 +39,15 @@ class Hit:
         self._tag = tag
         self._labels = labels
         self.awaited: Callable[[Hit], None] | None = None
+
+    def write(self, address: int, data: bytes) -> None:
+        lib.stopped_write(address, data, len(data))
+
+    def open_channel(self, symbol: str, content: Content) -> Channel:
+        """Let code in the child report plaintext, or the start of a ClientHello, under that name."""
+        kinds = {"outbound": lib.RECORD_OUTBOUND, "inbound": lib.RECORD_INBOUND, "hello": lib.RECORD_HELLO}
+        lib.stopped_expect_reports(tag := self._named(symbol), kinds[content])
+        return Channel(lib.STUB_MAGIC, tag, lib.REPORT_BYTES)
 
     def emit(self, connection: int, direction: Direction, data: bytes, symbol: str | None = None) -> None:
         """Report plaintext. The first use of `connection`, any number, opens a stream."""

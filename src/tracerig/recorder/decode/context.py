@@ -35,6 +35,14 @@ class Context:
         self.events: list[Event] = []
         self.exchanges = count(1)
         self.calls = count(1)
+        # How many exchanges are open, and whether one has been during this feed: those that may be with a
+        # model or an MCP server under True, and the others under False.
+        self.open = {True: 0, False: 0}
+        self.touched = {True: False, False: False}
+
+    def hold_open(self, of_interest: bool) -> None:
+        self.open[of_interest] += 1
+        self.touched[of_interest] = True
 
     def diagnose(self, message: str) -> None:
         self.events.append(Diagnostic(message=message, time_ns=self.now))

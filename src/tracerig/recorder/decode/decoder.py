@@ -22,9 +22,16 @@ class Decoder:
         self._context = Context(keep_bodies)
         self._context.layer = Detector(self._context)
 
+    @property
+    def of_interest(self) -> bool | None:
+        """Whether the last bytes may belong to an exchange with a model or an MCP server, if known."""
+        touched = self._context.touched
+        return touched[True] or (False if touched[False] else None)
+
     def feed(self, direction: Direction, data: bytes, time_ns: int) -> list[Event]:
         context = self._context
         context.now = time_ns
+        context.touched = {True: context.open[True] > 0, False: context.open[False] > 0}
         try:
             if 0 < len(data) <= _PIECE:
                 context.layer.feed(direction, data)

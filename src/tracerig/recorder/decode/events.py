@@ -26,6 +26,8 @@ class HttpMessage(Struct, frozen=True, kw_only=True):
     body_size: int
     # Why the message is not whole, or empty.
     problem: str = ""
+    # Its exchange may be with a model or an MCP server.
+    of_interest: bool = True
     # Only from a decoder that keeps bodies.
     body: bytes | None = None
 

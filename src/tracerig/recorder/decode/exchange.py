@@ -1,8 +1,10 @@
 """A request and its response. HTTP/1 and HTTP/2 both drive this, and it emits their events in order."""
 
+from tracerig.recorder.decode.apis import route_of
 from tracerig.recorder.decode.context import Context
 from tracerig.recorder.decode.events import Headers, HttpRequest, HttpResponse, Protocol
 from tracerig.recorder.decode.http_call import HttpCall
+from tracerig.recorder.decode.interest import is_of_interest
 from tracerig.recorder.decode.message import Message
 
 
@@ -31,6 +33,11 @@ class Exchange:
         self.gap = ""
         self._status: int | None = None
         self._call = HttpCall.for_request(context, self.number, method, path)
+        self._of_interest = self._call is not None or is_of_interest(route_of(path), headers)
+        # The headers of a later call in HTTP/2 cannot be read without those that came before.
+        self._counted = self._of_interest or protocol != "h2"
+        if self._counted:
+            context.hold_open(self._of_interest)
 
     @classmethod
     def unknown(cls, context: Context, protocol: Protocol, stream_id: int | None = None) -> "Exchange":
@@ -55,6 +62,11 @@ class Exchange:
             self.response.end(reason)
         elif self._call:
             self._call.end_unanswered(reason, self.gap)
+        self._leave()
+
+    def _leave(self) -> None:
+        self._context.open[self._of_interest] -= self._counted
+        self._counted = False
 
     def on_data(self, message: Message, data: bytes) -> None:
         if self._call is None:
@@ -75,11 +87,13 @@ class Exchange:
         # A server may answer before the request has ended. Its events then wait.
         if self.response is not None and self.done:
             self._report_response(self.response)
+            self._leave()
 
     def _report_request(self) -> None:
         self._context.events.append(
             HttpRequest(
                 exchange=self.number,
+                of_interest=self._of_interest,
                 stream_id=None if self.request.protocol != "h2" else self.stream_id,
                 method=self.method,
                 path=self.path,
@@ -95,7 +109,11 @@ class Exchange:
     def _report_response(self, response: Message) -> None:
         self._context.events.append(
             HttpResponse(
-                exchange=self.number, stream_id=self.stream_id, status=self._status, **response.describe()
+                exchange=self.number,
+                of_interest=self._of_interest,
+                stream_id=self.stream_id,
+                status=self._status,
+                **response.describe(),
             )
         )
         if self._call:

@@ -172,6 +172,7 @@ class Http1(Layer):
             return Layer()
         from tracerig.recorder.decode.websocket import WebSocket
 
+        self._context.hold_open(True)
         return WebSocket(self._context, exchange.number, dialect, route)
 
     def _lose_request(self, reason: str) -> None:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from tracerig.recorder.masking.rules import Secrets, Span, after_scheme, is_secret_header, is_secret_setting
+from tracerig.recorder.masking.names import HUMP, is_secret_header
+from tracerig.recorder.masking.rules import Secrets, Span, after_scheme
+from tracerig.recorder.masking.settings import is_ordinary, is_secret_setting, may_be_secret
 
 _MASK = b"***"
 
@@ -25,22 +27,29 @@ _BEARER = re.compile(rb"\bBearer\\? +([\w.~+/=-]{8,})")
 _SCRIPT_OPTION = re.compile(rb"-[a-z]*[ce]")
 # Too short or too common to count as secret with any other program.
 _CURL_OPTIONS = frozenset({b"-u", b"-U", b"-b", b"--user", b"--proxy-user"})
+_REST_OF_COMMAND = re.compile(rb"""(?:\\.|'[^']*+'|"(?:\\.|[^"])*+"|[^;&|\n])*+""", re.S)
+# As in `aws configure set NAME VALUE` and `git config --global NAME VALUE`.
+_SETTERS = (b"set", b"config", b"setenv")
+_SETTING = re.compile(rb"\b(?:%s)(?: +-[\w-]+)* +(?=(?P<name>[^\s;&|=]+)(?P<gap> +))" % b"|".join(_SETTERS))
 
 
 def mask_arguments(argv: Sequence[bytes], secrets: Secrets) -> tuple[str, ...]:
     """The arguments as text, with `***` for each credential."""
-    curl = any(argument.endswith(b"curl") for argument in argv)
     masked = []
+    curl = sets = False
     for before, argument in zip((b"", *argv), argv, strict=False):
-        name, equals, _ = argument.partition(b"=")
-        if _is_secret_option(before, curl) and not argument.startswith(b"--"):
+        name, equals, value = argument.partition(b"=")
+        curl |= before.endswith(b"curl")
+        is_value = _is_secret_option(before, argument, curl) or (sets and _is_secret_set(before, argument))
+        sets = before in _SETTERS or (sets and before.startswith(b"-"))
+        if is_value and not argument.startswith(b"--"):
             spans = [(0, len(argument))]
         elif curl and argument[:2] in _CURL_OPTIONS and b":" in argument:
             spans = [(2, len(argument))]
-        elif equals and _is_secret_assignment(name, curl) and not _SCRIPT_OPTION.fullmatch(before):
+        elif equals and _is_secret_assignment(name, value, curl) and not _SCRIPT_OPTION.fullmatch(before):
             spans = [*secrets.in_argument(name), (len(name) + 1, len(argument))]
         else:
-            spans = _in_text(argument, secrets)
+            spans = credentials_in(argument, secrets)
         masked.append(_replace(argument, spans))
     return tuple(masked)
 
@@ -48,47 +57,63 @@ def mask_arguments(argv: Sequence[bytes], secrets: Secrets) -> tuple[str, ...]:
 def mask_text(text: str, secrets: Secrets) -> str:
     """A name or a message, masked as a script would be."""
     raw = text.encode(errors="backslashreplace")
-    return _replace(raw, _in_text(raw, secrets))
+    return _replace(raw, credentials_in(raw, secrets))
 
 
-def _is_secret_option(word: bytes, curl: bool) -> bool:
-    if curl and word in _CURL_OPTIONS:
-        return True
+def _is_secret_option(word: bytes, value: bytes, curl: bool) -> bool:
     return (
-        word.startswith(b"-")
-        and not word.startswith(b"--no-")
-        and _is_plain(word)
-        and is_secret_setting(word)
+        word.startswith(b"-") and not word.startswith(b"--no-") and _is_secret_assignment(word, value, curl)
     )
 
 
-def _is_secret_assignment(name: bytes, curl: bool) -> bool:
-    return (_is_plain(name) and is_secret_setting(name)) or (curl and name in _CURL_OPTIONS)
+def _is_secret_assignment(name: bytes, value: bytes, curl: bool) -> bool:
+    return (_is_plain(name) and is_secret_setting(name, value)) or (curl and name in _CURL_OPTIONS)
+
+
+def _is_secret_set(name: bytes, value: bytes) -> bool:
+    """In a sentence, `set token limit` is no such command."""
+    name = name.strip(b"\\'\"").rpartition(b":")[2]
+    is_one_word = name.isalpha() and not HUMP.search(name)
+    return _is_plain(name) and is_secret_setting(name, value) and not (is_one_word and is_ordinary(value))
 
 
 def _is_plain(name: bytes) -> bool:
     return name.translate(None, b"-_.").isalnum()
 
 
-def _in_text(text: bytes, secrets: Secrets) -> list[Span]:
+def credentials_in(text: bytes, secrets: Secrets) -> list[Span]:
     bearers = (found.span(1) for found in _BEARER.finditer(text))
-    return [*secrets.in_argument(text), *bearers, *_named_values(text)]
+    return [*secrets.in_argument(text), *bearers, *_named_values(text), *_set_values(text)]
 
 
 def _named_values(text: bytes) -> Iterator[Span]:
-    curl = b"curl" in text
-    at = 0
+    at = curl_ends = 0
     while found := _NAME.search(text, at):
         at = found.end()
         name, joint = found["name"], found["joint"]
+        if name.endswith(b"curl") and at >= curl_ends and (command := _REST_OF_COMMAND.match(text, at)):
+            curl_ends = command.end() + 1
         if joint == b":" and not found["quote"] and not text.startswith((b'"', b"'"), at):
             value = _header_value(text, found) if is_secret_header(name) else None
-        elif _is_secret_assignment(name, curl) if joint else _is_secret_option(name, curl):
-            value = _WORD.match(text, at)
+        elif (joint or name.startswith(b"-")) and (
+            may_be_secret(name) or (curl_ends and name in _CURL_OPTIONS)
+        ):
+            value = _WORD.match(text, after_scheme(text, at))
+            word = value[0] if value else b""
+            # Quotes inside quotes can hide where curl's command ends, so a login counts after it too.
+            curl = at < curl_ends or (curl_ends > 0 and b":" in word and not word[:1].isdigit())
+            if not (_is_secret_assignment if joint else _is_secret_option)(name, word, curl):
+                continue
         else:
             continue
         if value:
             at = value.end()
+            yield _inside_quotes(text, *value.span())
+
+
+def _set_values(text: bytes) -> Iterator[Span]:
+    for found in _SETTING.finditer(text):
+        if (value := _WORD.match(text, found.end("gap"))) and _is_secret_set(found["name"], value[0]):
             yield _inside_quotes(text, *value.span())
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from tracerig.recorder.masking.compressed import CompressedBody
 from tracerig.recorder.masking.known import FILL
 from tracerig.recorder.masking.masker import Masker
-from tracerig.recorder.masking.rules import Secrets, blank, is_secret_header
+from tracerig.recorder.masking.names import is_secret_header
+from tracerig.recorder.masking.rules import Secrets, blank
 
 _LONGEST_LINE = 1 << 20
 _ENDLESS = 1 << 62

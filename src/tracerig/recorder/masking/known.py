@@ -1,7 +1,7 @@
 """Credentials that are known by their value, and so can be masked wherever they recur in the clear."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -11,17 +11,31 @@ FILL = b"*"
 
 # Shorter values are words such as `dummy` or `postgres`, which also occur where they are no secret.
 _SHORTEST = 16
+_SHORTEST_FRAMED = 4
 # Every row is searched for each, and a client may mint a token for every request.
 _MOST_LEARNT = 64
 
 _Record = TypeVar("_Record")
 
 
+class Value(NamedTuple):
+    text: bytes
+    # What stands around it in the environment. A short value is masked only there.
+    before: bytes = b""
+    after: bytes = b""
+
+
 class KnownValues:
     """Those given at the start stay. Of those learnt later, the most recently used do."""
 
-    def __init__(self, given: Iterable[bytes]) -> None:
-        self._given = {value for value in given if len(value) >= _SHORTEST}
+    def __init__(self, given: Iterable[Value]) -> None:
+        self._given: set[bytes] = set()
+        self._framed: dict[bytes, bytes] = {}
+        for text, before, after in given:
+            if len(text) >= _SHORTEST:
+                self._given.add(text)
+            elif len(text) >= _SHORTEST_FRAMED and before:
+                self._framed[before + text + after] = before + FILL * len(text) + after
         self._learnt: dict[bytes, None] = {}
         self._index()
 
@@ -37,13 +51,14 @@ class KnownValues:
 
     def _index(self) -> None:
         # Longest first, as one may lie inside another.
-        self.values = sorted({*self._given, *self._learnt}, key=len, reverse=True)
+        self.bare = sorted({*self._given, *self._learnt}, key=len, reverse=True)
+        self.values = [*self.bare, *self._framed]
         self._alphabet = frozenset(b"".join(self.values))
 
     def mask(self, data: bytes) -> bytes:
         for value in self.values:
             if value in data:
-                data = data.replace(value, FILL * len(value))
+                data = data.replace(value, self._framed.get(value) or FILL * len(value))
         return data
 
     def mask_record(self, record: _Record) -> _Record:

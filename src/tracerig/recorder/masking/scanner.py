@@ -3,7 +3,9 @@
 import re
 
 from tracerig.recorder.masking.masker import Masker
-from tracerig.recorder.masking.rules import Secrets, Span, blank, is_secret_header, is_secret_parameter
+from tracerig.recorder.masking.names import is_secret_header, is_secret_parameter
+from tracerig.recorder.masking.rules import Secrets, Span, blank
+from tracerig.recorder.masking.sieve import Sieve
 
 _NAME = re.compile(rb"\n(?P<header>[\w-]{1,64}):|[?&](?P<parameter>[\w-]{1,64})=")
 _LONGEST_NAME = 66
@@ -11,6 +13,8 @@ _END_OF_HEADER = re.compile(rb"[\r\n]")
 _END_OF_PARAMETER = re.compile(rb"[&\s]")
 # The head of a SETTINGS frame, with which HTTP/2 begins, or of a HEADERS frame.
 _FRAME_HEAD = re.compile(rb"\0\0.\x04\0{5}|\0[\0-\x40].\x01[\0-\x2d]\0[\0-\x0f].[^\0]", re.S)
+
+_SIEVE = Sieve()
 
 
 class Scanner(Masker):
@@ -28,20 +32,27 @@ class Scanner(Masker):
         rest = None
         if self._until_frames and (head := _FRAME_HEAD.search(text)):
             text, rest, self.broken = text[: head.end()], text[head.end() :], True
-        spans: list[Span] = self._secrets.in_target(text)
+        spans: list[Span] = []
         at = self._take_value(text, new, spans) if self._value_ends_at else 0
-        while name := _NAME.search(text, at):
-            at = name.end()
-            if name["header"] and is_secret_header(name["header"]):
-                self._value_ends_at = _END_OF_HEADER
-            elif name["parameter"] and is_secret_parameter(name["parameter"]):
-                self._value_ends_at = _END_OF_PARAMETER
-            at = self._take_value(text, at, spans)
+        for start, end in _SIEVE.windows(text, _LONGEST_NAME):
+            spans += (
+                (start + first, start + last) for first, last in self._secrets.in_target(text[start:end])
+            )
+            at = self._take_named(text, max(at, start), end, spans)
         self._recent = text[-_LONGEST_NAME:]
         return blank(text, spans)[new:], rest
 
     def skip(self, count: int) -> bool:
         return False
+
+    def _take_named(self, text: bytes, at: int, end: int, spans: list[Span]) -> int:
+        while name := _NAME.search(text, at, end):
+            if name["header"] and is_secret_header(name["header"]):
+                self._value_ends_at = _END_OF_HEADER
+            elif name["parameter"] and is_secret_parameter(name["parameter"]):
+                self._value_ends_at = _END_OF_PARAMETER
+            at = self._take_value(text, name.end(), spans)
+        return at
 
     def _take_value(self, text: bytes, start: int, spans: list[Span]) -> int:
         if self._value_ends_at is None:

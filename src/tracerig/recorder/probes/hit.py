@@ -1,7 +1,7 @@
 """What a watcher needs of the capture engine, which imports this package and not the reverse."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from tracerig.model.evidence import Direction
 from tracerig.recorder.probes.plan import Point
@@ -17,6 +17,17 @@ class Shortcut(NamedTuple):
     connection: int
 
 
+Content = Literal["outbound", "inbound", "hello"]
+
+
+class Channel(NamedTuple):
+    """How code in the child reports bytes by itself. See capture/native/reports.c."""
+
+    descriptor: int
+    tag: int
+    most_bytes: int
+
+
 class Hit(Protocol):
     """A thread that is stopped at a point's entry, or on its return."""
 
@@ -27,6 +38,10 @@ class Hit(Protocol):
     def registers(self) -> Any: ...
 
     def read(self, address: int, size: int) -> bytes: ...
+
+    def write(self, address: int, data: bytes) -> None: ...
+
+    def open_channel(self, symbol: str, content: Content) -> Channel: ...
 
     def on_return(self, callback: Callable[["Hit"], None]) -> None: ...
 

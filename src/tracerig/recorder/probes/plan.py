@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tracerig.errors import InputError
 
-Library = Literal["openssl", "boringssl", "rustls", "go", "gnutls", "nss"]
+Library = Literal["openssl", "boringssl", "rustls", "go", "gnutls", "nss", "jdk"]
 PlanSource = Literal["executable", "shared-library"]
 PointDirection = Literal["outbound", "inbound", "control", "unknown"]
 
@@ -19,7 +19,7 @@ Convention = Literal[
     "nspr",  # as returns-int, but files, pipes and plain sockets pass here too
     "go",  # a method of *tls.Conn in Go's register ABI
     "close",  # f(connection): the object's address may now be reused
-    "candidate",  # left to a watcher: one that may be rustls's cipher, or one that is not followed
+    "candidate",  # left to a watcher: perhaps rustls's cipher, a JVM's class loading, or one not followed
 ]
 
 

@@ -77,9 +77,18 @@ class HttpMessage(Detail, frozen=True, kw_only=True, tag="http.message"):
 
 def server(authority: str | None, stream: "Stream") -> evidence.Server:
     """As the request named it or, for a port that it left out, as the socket had it."""
+    host, port = _split(authority)
+    return evidence.Server(host=host or None, port=stream.server_port if port is None else port)
+
+
+def name_in(authority: str | None) -> str | None:
+    """Its host, unless that is an IP address."""
+    host, _ = _split(authority)
+    return host if host.strip("0123456789.") and ":" not in host else None
+
+
+def _split(authority: str | None) -> tuple[str, int | None]:
     host, colon, port = (authority or "").rpartition(":")
-    has_port = colon and port.isdecimal() and len(port) <= 5
-    return evidence.Server(
-        host=(host if has_port else authority or "").strip("[]") or None,
-        port=int(port) if has_port else stream.server_port,
-    )
+    if colon and port.isdecimal() and len(port) <= 5:
+        return host.strip("[]"), int(port)
+    return (authority or "").strip("[]"), None

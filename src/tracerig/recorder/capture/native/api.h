@@ -6,8 +6,9 @@ typedef enum {
     RECORD_FORKED,      /* value: the parent's pid */
     RECORD_EXECUTED,    /* data: the executable and each argument, all ended by NUL */
     RECORD_EXITED,      /* value: the return code */
-    RECORD_PLAIN,       /* socket `object` carries plaintext; value: the server's port, or 0 */
-    RECORD_TLS,         /* socket `object` carries TLS from here on; value: as above */
+    RECORD_PLAIN,       /* socket `object` carries plaintext; data: the peer's sockaddr */
+    RECORD_TLS,         /* socket `object` carries TLS from here on; data: as above */
+    RECORD_HELLO,       /* data: the random bytes of the ClientHello that TLS object `object` sent */
     RECORD_CIPHERTEXT,  /* a write on a TLS socket; value: r14, which in Go is the goroutine */
     RECORD_WRITE_BEGIN, /* value: the length asked for; data: its first bytes */
     RECORD_WRITE_END,
@@ -15,6 +16,8 @@ typedef enum {
     RECORD_INBOUND,
     RECORD_LOST_OUTBOUND, /* value: how many bytes; data: why */
     RECORD_LOST_INBOUND,
+    RECORD_SKIPPED_OUTBOUND, /* value: how many bytes were left out on purpose */
+    RECORD_SKIPPED_INBOUND,
     RECORD_READ_FAILED, /* Go only: so the connection has nothing left in its buffer */
     RECORD_CLOSED,
     RECORD_NOTICE /* value: whether it degrades the trace; data: a code, a space and a reason */
@@ -109,17 +112,28 @@ enum { SLOTS = 256, SLOT_HASH = 0x61c88647 };
 enum { KEY_BITS = 47 };
 enum { RING_BYTES = 262144, RING_ENTRY_BYTES = 64 };
 enum { QUEUE_BYTES = 2097152 };
+/* The most that code in the child may report by one write to the descriptor STUB_MAGIC. */
+enum { REPORT_BYTES = 32767 };
+
+typedef struct {
+    _Bool model_only;
+    /* The process that takes the command's signals in the tracer's place, or 0. With one, the engine serves
+     * what outlives the command for as long as that runs. */
+    int stand_in;
+} Settings;
 
 Launch engine_check(void);
 
 /* These three belong to one thread, in this order: ptrace ties a tracee to a thread. */
-Launch engine_launch(char **argv, char **envp, const Hooks *hooks);
-void engine_inherit(int fd, int first_fd, int port); /* first_fd: the first that was given for this socket */
+Launch engine_launch(char **argv, char **envp, const Hooks *hooks, const Settings *settings);
+void engine_inherit(int fd, int first_fd); /* first_fd: the first that was given for this socket */
 void engine_run(void);
 
 /* For the consumer's thread. `into` holds QUEUE_BYTES. Returns the bytes taken, or -1 at the end. */
 int64_t engine_take(char *into, int timeout_ms);
 void engine_abort(void);
+/* In a stand-in: passes its signals on to the command. */
+void engine_relay(int root);
 /* Gives the signals back, once engine_run has returned. */
 void engine_release(void);
 
@@ -134,4 +148,5 @@ void stopped_open_shortcut(int32_t tag, int32_t reported_as, uint64_t key, uint6
                            const Shortcut *shortcut);
 _Bool stopped_close_shortcut(int32_t tag, uint64_t key);
 void stopped_emit(RecordKind kind, int32_t tag, uint64_t object, const char *data, size_t size);
+void stopped_expect_reports(int32_t tag, RecordKind kind);
 void stopped_notice(_Bool degrades, const char *text);

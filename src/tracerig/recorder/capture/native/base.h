@@ -43,6 +43,6 @@ static inline void *resize(void *block, size_t size) {
     return block;
 }
 
-enum { PAGE_BYTES = 4096 };
+enum { PAGE_BYTES = 4096, SYSCALL_LENGTH = 2 };
 
 static inline uint32_t slot_index(uint64_t address) { return (uint32_t)(address * SLOT_HASH) >> 24; }

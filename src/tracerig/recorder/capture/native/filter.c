@@ -1,12 +1,14 @@
 /* The seccomp programs. A filter sees a descriptor's number, not its type, so sockets are moved to
  * a reserved range and only that is trapped. Reads there are not: a later filter can add a trap but
  * none can remove one, so reads are trapped descriptor by descriptor, once a socket proves plain. */
+#include "resume.h"
 #include "sockets.h"
 #include "traps.h"
 
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -90,14 +92,19 @@ void filter_base(Filter *filter) {
 
     begin(filter);
     RULE(filter, SYS_getpid, EQUALS(0, STUB_MAGIC));
+    RULE(filter, SYS_write, EQUALS(0, STUB_MAGIC));
     descriptor_rules(filter, reserved);
+    for (const Wait *wait = waits; wait < waits + wait_count; wait++)
+        if (wait->limit == LIMIT_MS || wait->limit == LIMIT_TIMESPEC)
+            RULE(filter, wait->number, {wait->where, ANY, 1, wait->limit == LIMIT_MS ? INT32_MAX : ANY});
+    RULE(filter, SYS_clone, {0, CLONE_UNTRACED, CLONE_UNTRACED, CLONE_UNTRACED});
     RULE(filter, SYS_socket, EQUALS(0, AF_INET), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_DGRAM});
     RULE(filter, SYS_socket, EQUALS(0, AF_INET6), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_DGRAM});
     RULE(filter, SYS_socket, EQUALS(0, AF_UNIX), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_STREAM});
     RULE(filter, SYS_mmap, {2, PROT_EXEC, PROT_EXEC, PROT_EXEC}, {3, MAP_ANONYMOUS | MAP_SHARED, 0, 0});
     RULE(filter, SYS_prctl, EQUALS(0, PR_SET_DUMPABLE));
     RULE(filter, SYS_prctl, EQUALS(0, PR_SET_SECCOMP));
-    static const int always[] = {SYS_close_range, SYS_exit_group, SYS_seccomp, SYS_sendmsg};
+    static const int always[] = {SYS_close_range, SYS_exit_group, SYS_ptrace, SYS_seccomp, SYS_sendmsg};
     for (size_t index = 0; index < COUNT(always); index++) rule(filter, always[index], NULL, 0);
     answer(filter, SECCOMP_RET_ALLOW);
 }

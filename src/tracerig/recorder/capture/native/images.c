@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 enum { BARE_FILES = 1021, COMMAND_BYTES = QUEUE_BYTES / 4 };
 
@@ -48,12 +49,27 @@ static void announce(Task *task, const char *link) {
     emit((Record){.kind = RECORD_EXECUTED, .pid = task->process->pid}, text, size);
 }
 
+/* A filter needs no_new_privs, under which an exec grants nothing. */
+static void check_privileges(Task *task, const char *link) {
+    char folder[32];
+    struct stat file, process;
+    snprintf(folder, sizeof folder, "/proc/%d", task->tid);
+    if (stat(link, &file) || stat(folder, &process)) return;
+    if ((file.st_mode & S_ISUID && file.st_uid != process.st_uid) ||
+        (process.st_uid && file.st_mode & S_ISGID && file.st_gid != process.st_gid) ||
+        (process.st_uid && getxattr(link, "security.capability", NULL, 0) > 0))
+        notice(task->process->pid, false,
+               "program-changed it is setuid or setgid or has capabilities, and a traced program gains no "
+               "privileges. Run that step outside tracerig, or start tracerig as the user that it needs");
+}
+
 void image_executed(Task *task) {
     char link[64];
     snprintf(link, sizeof link, "/proc/%d/exe", task->tid);
     process_reset(task->process);
     task->process->start_stack = (uint64_t)ptrace(PTRACE_PEEKUSER, task->tid, offsetof(Regs, rsp), 0);
     announce(task, link);
+    check_privileges(task, link);
     sockets_after_exec(task);
     load(task, link, 0, 0, 0);
 }

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-enum { SYSCALL_LENGTH = 2 };
 static const uint8_t syscall_code[SYSCALL_LENGTH] = {0x0f, 0x05};
 
 /* One stop is handled at a time, so there is one loan. */

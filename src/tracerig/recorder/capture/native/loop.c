@@ -1,28 +1,24 @@
 /* The loop: wait for a stop, hand it to the file that knows it, resume the thread. */
+#include "keep.h"
 #include "probes.h"
 #include "queue.h"
+#include "resume.h"
 #include "signals.h"
 #include "sockets.h"
 #include "traps.h"
 
 #include <linux/audit.h>
-#include <stdatomic.h>
-
-/* How long descendants may outlive the root. They cannot be set free: the filter needs its tracer. */
-enum { GRACE_MS = 1000 };
 
 Hooks hooks;
 Task *stopped;
 
 static pid_t root;
-static int64_t deadline_ms; /* 0 while the root lives */
-static atomic_bool aborted;
-static bool killing;
 
 static void on_syscall(Task *task) {
     struct __ptrace_syscall_info info;
     if (ptrace(PTRACE_GET_SYSCALL_INFO, task->tid, sizeof info, &info) <= 0) return;
     if (info.op == PTRACE_SYSCALL_INFO_EXIT) {
+        resume_returned(task, info.exit.rval);
         inject_allow(STOP_AFTER_SYSCALL);
         if (task->awaits_exit) syscall_returned(task, info.exit.rval);
         task->awaits_exit = false;
@@ -36,6 +32,7 @@ static void on_syscall(Task *task) {
         return;
     }
     inject_allow(trapped ? STOP_SECCOMP : STOP_ENTRY);
+    resume_entered(task);
     if (!trapped) syscall_stepped(task);
     else if (task->call.number == SYS_getpid)
         site_stub_stop(task, info.instruction_pointer, info.stack_pointer);
@@ -76,6 +73,18 @@ static bool caused_by_probe(Task *task, int signal) {
     return (signal == SIGSEGV || signal == SIGBUS) && site_fault(task);
 }
 
+static void proceed(Task *task, long signal) {
+    bool watched = task->awaits_exit || task->steps || task->resume.phase != RESUME_NONE;
+    ptrace(watched ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, signal);
+}
+
+static void unpark(Task *task, void *context) {
+    (void)context;
+    if (!task->parked_until || !queue_has_reached(task->parked_until)) return;
+    task->parked_until = task->queued = 0;
+    proceed(task, 0);
+}
+
 static void on_stop(Task *task, int status) {
     int event = status >> 16, signal = WSTOPSIG(status);
     long deliver = 0;
@@ -89,6 +98,7 @@ static void on_stop(Task *task, int status) {
         bool in_group_stop = signal != SIGTRAP;
         if (!task->started) on_first_stop(task, in_group_stop);
         if (task->process->pid == root) signals_root_stopped(in_group_stop ? signal : 0);
+        resume_woken(task, in_group_stop ? SIGSTOP : 0);
         if (in_group_stop) {
             ptrace(PTRACE_LISTEN, task->tid, 0, 0);
             return;
@@ -97,9 +107,15 @@ static void on_stop(Task *task, int status) {
         on_new_task(task);
     } else if (!caused_by_probe(task, signal)) {
         deliver = signals_deliver(task, signal);
+        resume_woken(task, (int)deliver);
     }
-    if (inject_finish(task))
-        ptrace(task->awaits_exit || task->steps ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, deliver);
+    if (!inject_finish(task)) return;
+    if (deliver || !keep_is_greedy(task)) {
+        proceed(task, deliver);
+    } else {
+        task->parked_until = queue_mark();
+        unpark(task, NULL);
+    }
 }
 
 static void on_death(Task *task, int status) {
@@ -110,33 +126,24 @@ static void on_death(Task *task, int status) {
     }
     if (task->tid == root) {
         signals_forward_to(root = 0);
-        deadline_ms = monotonic_ms() + GRACE_MS;
-        signals_tick_soon();
+        ending_begin();
     }
     task_remove(task);
 }
 
-static void kill_survivor(Task *task, void *context) {
-    (void)context;
-    if (task->tid != task->process->pid) return;
-    notice(task->tid, false, "survivor-killed it outlived the command and was killed");
-    kill(task->tid, SIGKILL);
-}
-
 static void on_tick(void) {
     if (rings_open()) signals_tick_soon();
-    if (killing || !(aborted || deadline_ms)) return;
-    killing = aborted || signals_want_end() || monotonic_ms() >= deadline_ms;
-    if (killing) tasks_each(kill_survivor, NULL);
-    else signals_tick_soon();
+    tasks_each(unpark, NULL);
+    int64_t resuming = resume_expire(), ending = ending_tick();
+    if (MIN(resuming, ending) != INT64_MAX) signals_tick_in(MIN(resuming, ending));
 }
 
-Launch engine_launch(char **argv, char **envp, const Hooks *given) {
+Launch engine_launch(char **argv, char **envp, const Hooks *given, const Settings *settings) {
     hooks = *given;
-    deadline_ms = 0;
-    aborted = killing = false;
+    model_only = settings->model_only;
+    ending_reset(settings->stand_in);
     queue_open();
-    signals_take();
+    signals_take(settings->stand_in);
     Launch result = launch(argv, envp);
     if (result.stage == LAUNCH_OK) stopped = task_root(root = result.pid);
     else signals_forward_to(0);
@@ -153,24 +160,19 @@ void engine_run(void) {
         Task *task = tid > 0 ? task_find(tid) : NULL;
         if (tid > 0 && !WIFSTOPPED(status)) {
             if (task) on_death(task, status);
-        } else if (tid > 0 && killing) {
+        } else if (tid > 0 && ending_kills()) {
             kill(tid, SIGKILL);
         } else if (tid > 0) {
             if (task || (task = task_adopt(tid, NULL))) on_stop(task, status);
             else ptrace(PTRACE_CONT, tid, 0, 0);
         }
-        if (signals_ticked() || (aborted && !killing)) on_tick();
+        if (signals_ticked()) on_tick();
     }
     signals_listen(false);
     tasks_clear();
     images_forget();
+    sockets_forget();
     queue_finish();
-}
-
-void engine_abort(void) {
-    aborted = true;
-    queue_discard();
-    signals_tick_soon();
 }
 
 /* Whatever goes wrong with a process that has just been killed is no news. */

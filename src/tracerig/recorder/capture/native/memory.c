@@ -1,5 +1,6 @@
 /* Reading and writing a tracee's memory. A descriptor is held only for a process that has made
  * itself undumpable, so a large tree cannot exhaust the tracer's. */
+#include "keep.h"
 #include "queue.h"
 #include "tracee.h"
 
@@ -109,11 +110,11 @@ void memory_emit(Task *task, Record record, const Span *spans, size_t count, uin
             rest = (Span){rest.address + got, rest.size - got};
             size -= got;
             if ((filled += got) < sizeof chunk) continue;
-            emit(record, chunk, filled);
+            keep_emit(task, record, chunk, filled);
             filled = 0;
         }
     }
-    if (filled) emit(record, chunk, filled);
+    if (filled) keep_emit(task, record, chunk, filled);
     if (!size || record.kind == RECORD_CIPHERTEXT || memory_gone(task)) return;
     static const char reason[] = "its memory could not be read";
     record.kind = record.kind == RECORD_OUTBOUND ? RECORD_LOST_OUTBOUND : RECORD_LOST_INBOUND;
@@ -125,7 +126,7 @@ void memory_emit(Task *task, Record record, const Span *spans, size_t count, uin
 void memory_preview(Task *task, Record record, const Span *spans, size_t count) {
     record.kind = RECORD_WRITE_BEGIN;
     record.value = (int64_t)spans_size(spans, count);
-    emit(record, chunk, memory_gather(task, spans, count, chunk, PREVIEW_BYTES));
+    keep_emit(task, record, chunk, memory_gather(task, spans, count, chunk, PREVIEW_BYTES));
 }
 
 size_t stopped_read(uint64_t address, char *into, size_t size) {

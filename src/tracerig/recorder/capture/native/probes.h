@@ -1,4 +1,4 @@
-/* images.c, sites.c, golang.c and ring.c */
+/* images.c, sites.c, golang.c, hello.c, reports.c and ring.c */
 #pragma once
 #include "tracee.h"
 
@@ -13,6 +13,15 @@ bool site_fault(Task *task);
 bool site_copied(Task *task, uint64_t stub, const Return *call, int64_t time_ns, const void *data,
                  size_t size);
 void go_stop(Task *task, const Site *site, const Regs *regs);
+
+void hello_find(Task *task, int32_t tag, uint64_t object);
+void hello_forget(Process *process, uint64_t object);
+
+typedef struct Reporter {
+    int32_t tag;
+    RecordKind kind;
+} Reporter;
+void report_written(Task *task);
 
 void ring_offer(Task *task, const Site *site);
 void ring_close(Process *process);

@@ -1,6 +1,7 @@
 /* Reads that cost no stop. Once a process has made a few, its stubs copy each into memory that it
  * shares with the tracer, where the bytes outlast even SIGKILL. Every ring is emptied before any stop
  * is handled, which keeps the order of events. A stub that cannot use its ring stops as before. */
+#include "keep.h"
 #include "probes.h"
 #include "queue.h"
 #include "signals.h"
@@ -36,6 +37,7 @@ typedef struct {
     Shared *shared;
     uint64_t address; /* in the child */
     uint32_t taken;
+    bool greedy; /* so it is left to fill, and its thread to stop */
 } Ring;
 
 static LIST(Ring) rings;
@@ -60,6 +62,7 @@ static bool take(Ring *ring, uint32_t state) {
         int64_t time_ns = (int64_t)((uint64_t)entry.time.tv_sec * 1000000000 + (uint64_t)entry.time.tv_nsec);
         if (!site_copied(task, entry.stub, &entry.call, time_ns, start + sizeof entry, entry.size))
             return false;
+        ring->greedy = keep_is_greedy(task);
         ring->taken += (uint32_t)(sizeof entry + entry.size);
     }
     return true;
@@ -85,7 +88,7 @@ void rings_drain(void) {
         uint32_t state = ring->shared->state;
         if (!take(ring, state)) {
             retire(ring, false);
-        } else if (state && !(state & BUSY) &&
+        } else if (state && !(state & BUSY) && !(ring->greedy && queue_is_behind()) &&
                    atomic_compare_exchange_strong(&ring->shared->state, &state, 0)) {
             ring->taken = 0;
         }
@@ -122,7 +125,7 @@ static void create(Task *task) {
                                                  MAP_SHARED, (uint64_t)fd, 0);
     INJECT(task, SYS_close, (uint64_t)fd);
     if (address > 0 && INJECT(task, SYS_madvise, (uint64_t)address, sizeof *shared, MADV_DONTFORK) == 0) {
-        APPEND(rings, ((Ring){task->process, shared, (uint64_t)address, 0}));
+        APPEND(rings, ((Ring){task->process, shared, (uint64_t)address, 0, false}));
         signals_tick_soon();
     } else if (shared != MAP_FAILED) {
         munmap(shared, sizeof *shared);

@@ -12,10 +12,6 @@ enum {
     QUIC_SMALLEST_INITIAL = 1200
 };
 
-static bool begins_with(const Head *head, const char *text) {
-    return head->size >= strlen(text) && memcmp(head->bytes, text, strlen(text)) == 0;
-}
-
 /* Whether these bytes, however few, can begin a TLS record. */
 bool begins_record(const Head *head) {
     const uint8_t *bytes = head->bytes;
@@ -27,13 +23,21 @@ bool begins_client_hello(const Head *head) {
     return head->size > 5 && begins_record(head) && head->bytes[0] == 0x16 && head->bytes[5] == 1;
 }
 
-bool begins_request(const Head *head) {
-    static const char *const methods[] = {"GET ",    "POST ", "PUT ",     "PATCH ",
-                                          "DELETE ", "HEAD ", "OPTIONS ", "PRI "};
+static bool may_begin_with(const Head *head, const char *text) {
+    return head->size && memcmp(head->bytes, text, MIN(head->size, strlen(text))) == 0;
+}
+
+/* Whether these bytes, however few, can begin a request of HTTP/1, or HTTP/2's preface. */
+bool may_begin_request(const Head *head) {
+    static const char *const methods[] = {"GET ",  "POST ",    "PUT ", "PATCH ",  "DELETE ",
+                                          "HEAD ", "OPTIONS ", "PRI ", "CONNECT "};
     for (size_t index = 0; index < COUNT(methods); index++)
-        if (begins_with(head, methods[index])) return true;
+        if (may_begin_with(head, methods[index])) return true;
     return false;
 }
+
+/* After CONNECT, another protocol follows. */
+bool begins_request(const Head *head) { return may_begin_request(head) && !may_begin_with(head, "CONNECT "); }
 
 static bool begins_quic(const Head *head) {
     uint32_t version;
@@ -51,7 +55,8 @@ bool screen_pending(const Socket *socket) {
 /* At a write on such a socket. True if it is followed from here on. */
 bool screen_write(Task *task, Socket *socket, const Head *head) {
     if (socket->kind == KIND_UNIX) {
-        if (begins_request(head) || begins_with(head, "CONNECT ") || begins_client_hello(head)) return true;
+        /* Bytes that are not in its memory, as with sendfile, may be anything. */
+        if (may_begin_request(head) || begins_record(head) || (head->total && !head->size)) return true;
         if (head->size) socket->state = SOCKET_IGNORED;
     } else if (socket->state == SOCKET_UNKNOWN) {
         socket->state = begins_quic(head) ? SOCKET_QUIC : SOCKET_IGNORED;

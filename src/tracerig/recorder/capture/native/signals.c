@@ -7,11 +7,14 @@
 #include <time.h>
 
 #define TICK_SIGNAL (SIGRTMIN + 7)
-enum { TICK_NS = 20 * 1000 * 1000, TWIN_MS = 500 };
+enum { TICK_MS = 20, TWIN_MS = 500 };
 
-static const int forwarded[] = {SIGHUP,   SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-                                SIGWINCH, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU};
-static struct sigaction before[COUNT(forwarded)], tick_before;
+/* A terminal or a shell sends these. Any other goes on to the command only if another process sent it. */
+static const int of_jobs[] = {SIGHUP,   SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+                              SIGWINCH, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU};
+static struct sigaction before[NSIG];
+static sigset_t caught;
+static pid_t stand_in;
 static timer_t timer;
 static bool taken;
 
@@ -20,6 +23,7 @@ static atomic_int root;
 static atomic_bool ticked, stop_asked, end_asked;
 
 static int root_stop; /* the signal that has the root stopped, until the tracer has stopped too */
+static int64_t stop_due_ms;
 
 /* The last delivery of each signal to the root that has not met its twin. */
 static struct {
@@ -28,19 +32,39 @@ static struct {
     int64_t time_ms;
 } last[NSIG];
 
-static void on_tick(int signal) {
-    (void)signal;
-    ticked = true;
+static bool is_for_command(int signal, const siginfo_t *info) {
+    for (size_t index = 0; index < COUNT(of_jobs); index++)
+        if (of_jobs[index] == signal) return true;
+    bool sent = info->si_code == SI_USER || info->si_code == SI_QUEUE || info->si_code == SI_TKILL;
+    return sent && info->si_pid != getpid();
+}
+
+/* The tracer's own fault, timer or broken pipe does what it would have done. */
+static void take_as_before(int signal, siginfo_t *info, void *context) {
+    const struct sigaction *old = &before[signal];
+    if (old->sa_handler == SIG_DFL) {
+        sigaction(signal, old, NULL);
+        raise(signal);
+    } else if (old->sa_flags & SA_SIGINFO) {
+        old->sa_sigaction(signal, info, context);
+    } else if (old->sa_handler != SIG_IGN) {
+        old->sa_handler(signal);
+    }
 }
 
 static void on_signal(int signal, siginfo_t *info, void *context) {
-    (void)context;
+    if (!is_for_command(signal, info)) {
+        if (signal == TICK_SIGNAL) ticked = true;
+        else take_as_before(signal, info, context);
+        return;
+    }
     int saved = errno;
     pid_t target = root;
     bool stops = signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
     if (stops || signal == SIGCONT) stop_asked = stops;
     if (!target) {
-        if (!stops && signal != SIGCONT && signal != SIGWINCH) end_asked = true;
+        if (!stops && signal != SIGCONT && signal != SIGWINCH && signal != SIGURG) end_asked = true;
+        signals_tick_soon();
     } else if (info->si_code == SI_KERNEL) {
         /* A terminal signals the whole group, but on hanging up only the session's leader. */
         bool hangup = (signal == SIGHUP || signal == SIGCONT) && getsid(0) == getpid();
@@ -51,25 +75,32 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     errno = saved;
 }
 
-void signals_take(void) {
+void signals_take(pid_t other) {
+    stand_in = other;
     root = root_stop = 0;
     ticked = stop_asked = end_asked = false;
     memset(last, 0, sizeof last);
-    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t index = 0; index < COUNT(forwarded); index++)
-        sigaction(forwarded[index], &action, &before[index]);
-    /* Without SA_RESTART: a tick is there to interrupt waitpid. */
-    sigaction(TICK_SIGNAL, &(struct sigaction){.sa_handler = on_tick}, &tick_before);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     timer_create(CLOCK_MONOTONIC, &event, &timer);
+    sigemptyset(&caught);
+    for (int signal = 1; signal < NSIG; signal++) {
+        /* A tick is there to interrupt waitpid. */
+        int flags = SA_SIGINFO | SA_ONSTACK | (signal == TICK_SIGNAL ? 0 : SA_RESTART);
+        struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = flags};
+        if (signal != SIGCHLD && sigaction(signal, &action, &before[signal]) == 0) sigaddset(&caught, signal);
+    }
     taken = true;
 }
 
+void engine_relay(int pid) {
+    signals_take(0);
+    signals_forward_to(pid);
+}
+
 static void restore(void) {
-    for (size_t index = 0; index < COUNT(forwarded); index++)
-        sigaction(forwarded[index], &before[index], NULL);
-    sigaction(TICK_SIGNAL, &tick_before, NULL);
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigismember(&caught, signal) == 1) sigaction(signal, &before[signal], NULL);
 }
 
 void engine_release(void) {
@@ -92,7 +123,8 @@ void signals_forward_to(pid_t pid) {
     if (pid && end_asked) kill(pid, SIGTERM);
 }
 
-bool signals_want_end(void) { return end_asked; }
+/* True once for each time that it is asked. */
+bool signals_want_end(void) { return atomic_exchange(&end_asked, false); }
 
 static bool has_terminal(void) {
     int fd = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -108,7 +140,7 @@ static bool is_shells_job(void) {
 int signals_deliver(Task *task, int signal) {
     siginfo_t info;
     if (task->process->pid != root || ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info)) return signal;
-    bool relayed = info.si_code == SI_QUEUE && info.si_pid == getpid();
+    bool relayed = info.si_code == SI_QUEUE && (info.si_pid == getpid() || (stand_in && info.si_pid == stand_in));
     if (relayed) {
         info.si_code = SI_USER;
         info.si_pid = info.si_value.sival_int;
@@ -128,44 +160,50 @@ int signals_deliver(Task *task, int signal) {
 
 /* `signal` is 0 when the root runs again. The tracer follows only a stop of the whole job: whoever
  * stops the root alone will continue it alone, and a stopped tracer could not let it go on. It
- * follows at the next tick, so that the other processes can act on the same key press first. */
+ * follows a moment later, so that the other processes can act on the same key press first. */
 void signals_root_stopped(int signal) {
     root_stop = signal && (stop_asked || (signal != SIGSTOP && has_terminal())) ? signal : 0;
     if (!root_stop) return;
+    stop_due_ms = monotonic_ms() + TICK_MS;
     signals_tick_soon();
-    ticked = false; /* one that was due for another reason comes too early */
 }
 
-static void set_timer(long interval_ns) {
-    timer_settime(timer, 0, &(struct itimerspec){{0, interval_ns}, {0, interval_ns}}, NULL);
+/* From any thread. It never puts off a tick that is due sooner. Ticks repeat until one is seen, since one may
+ * land just before waitpid. */
+void signals_tick_in(int64_t milliseconds) {
+    struct itimerspec due = {0};
+    timer_gettime(timer, &due);
+    bool armed = due.it_value.tv_sec || due.it_value.tv_nsec;
+    if (armed && due.it_value.tv_sec * 1000 + due.it_value.tv_nsec / 1000000 < milliseconds) return;
+    if (milliseconds < 0) milliseconds = 0;
+    due = (struct itimerspec){{0, 1000000}, {milliseconds / 1000, milliseconds % 1000 * 1000000 + 1}};
+    timer_settime(timer, 0, &due, NULL);
 }
 
-/* From any thread. Ticks repeat until one is seen, since one may land just before waitpid. */
-void signals_tick_soon(void) { set_timer(TICK_NS); }
+void signals_tick_soon(void) { signals_tick_in(TICK_MS); }
 
 static void stop_self(int signal) {
     struct sigaction ours;
-    bool caught = sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, &ours) == 0;
+    bool handled = sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, &ours) == 0;
     raise(signal);
-    if (caught) sigaction(signal, &ours, NULL);
+    if (handled) sigaction(signal, &ours, NULL);
 }
 
 /* Whether a tick has come since the last call. */
 bool signals_ticked(void) {
     if (!ticked) return false;
+    timer_settime(timer, 0, &(struct itimerspec){0}, NULL);
     ticked = false;
-    set_timer(0);
-    if (root_stop) stop_self(root_stop);
-    root_stop = 0;
+    if (root_stop && monotonic_ms() < stop_due_ms) {
+        signals_tick_soon();
+    } else if (root_stop) {
+        if (stand_in) kill(stand_in, SIGSTOP);
+        else stop_self(root_stop);
+        root_stop = 0;
+    }
     return true;
 }
 
 /* The engine's thread listens while the tree runs, whatever mask it inherited; the command has its
  * own copy by then. Afterwards it must not: a late tick would meet the default action. */
-void signals_listen(bool listen) {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, TICK_SIGNAL);
-    for (size_t index = 0; index < COUNT(forwarded); index++) sigaddset(&set, forwarded[index]);
-    pthread_sigmask(listen ? SIG_UNBLOCK : SIG_BLOCK, &set, NULL);
-}
+void signals_listen(bool listen) { pthread_sigmask(listen ? SIG_UNBLOCK : SIG_BLOCK, &caught, NULL); }

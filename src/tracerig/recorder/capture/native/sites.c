@@ -1,5 +1,6 @@
 /* Stops at probe points. The stubs that cause them are assembled in stubs.py, which lays out the
  * two structs below. */
+#include "keep.h"
 #include "probes.h"
 #include "queue.h"
 
@@ -99,7 +100,7 @@ bool site_copied(Task *task, uint64_t stub, const Return *call, int64_t time_ns,
     if (!site || !size || repeats(task, site, call)) return site;
     Record record = report(task, site, call);
     record.time_ns = time_ns;
-    emit(record, data, size);
+    keep_emit(task, record, data, size);
     return true;
 }
 
@@ -127,11 +128,13 @@ static void on_entry(Task *task, const Site *site, const Regs *regs) {
     if (site->kind == SITE_CANDIDATE || site->kind == SITE_CANDIDATE_RETURN) {
         on_candidate(task, site, regs);
     } else if (site->kind == SITE_CLOSE) {
-        emit(task_record(task, RECORD_CLOSED, site->tag, regs->rdi), NULL, 0);
+        hello_forget(task->process, regs->rdi);
+        keep_emit(task, task_record(task, RECORD_CLOSED, site->tag, regs->rdi), NULL, 0);
     } else if (site->kind == SITE_WRITE_ENTRY) {
         Span span = {regs->rsi, site->count == COUNT_INT ? (uint32_t)regs->rdx : regs->rdx};
-        if (carries_plaintext(task, site, regs->rdi))
-            memory_preview(task, task_record(task, RECORD_WRITE_BEGIN, site->tag, regs->rdi), &span, 1);
+        if (!carries_plaintext(task, site, regs->rdi)) return;
+        if (!site->nspr) hello_find(task, site->tag, regs->rdi);
+        memory_preview(task, task_record(task, RECORD_WRITE_BEGIN, site->tag, regs->rdi), &span, 1);
     } else if (site->kind != SITE_DETOUR) {
         go_stop(task, site, regs);
     }
@@ -186,6 +189,6 @@ void stopped_retire(int32_t tag) {
 void stopped_emit(RecordKind kind, int32_t tag, uint64_t object, const char *data, size_t size) {
     Record record = task_record(stopped, kind, tag, object);
     size_t done = 0;
-    do emit(record, data + done, MIN(size - done, (size_t)CHUNK_BYTES));
+    do keep_emit(stopped, record, data + done, MIN(size - done, (size_t)CHUNK_BYTES));
     while ((done += CHUNK_BYTES) < size);
 }

@@ -1,5 +1,6 @@
 /* Which descriptors are followed sockets, and the check that no byte passed them unseen. */
 #include "sockets.h"
+#include "keep.h"
 #include "queue.h"
 #include "tracee.h"
 #include "traps.h"
@@ -9,7 +10,15 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+/* After a connect, this many of the thread's syscalls are watched for a read that comes before any write. */
+enum { STEPS = 48 };
+
 static uint64_t numbers;
+/* The ports on which the latest connection was TLS. There the client speaks first. */
+static bool tls_ports[UINT16_MAX + 1];
+enum { HTTPS_PORT = 443 };
+
+void sockets_forget(void) { memset(tls_ports, 0, sizeof tls_ports); }
 
 static Descriptor *find(const Process *process, int fd) {
     EACH(Descriptor, held, process->descriptors)
@@ -34,6 +43,10 @@ Record socket_record(const Task *task, const Socket *socket, RecordKind kind) {
 
 static void free_if_unused(Socket *socket, pid_t pid) {
     if (socket->descriptors || socket->calls) return;
+    if (socket->skipped)
+        emit((Record){RECORD_SKIPPED_OUTBOUND, .pid = pid, .tag = -1, .object = socket->number,
+                      .value = (int64_t)socket->skipped},
+             NULL, 0);
     if (socket->state == SOCKET_PLAIN || socket->state == SOCKET_TLS)
         emit((Record){.kind = RECORD_CLOSED, .pid = pid, .tag = -1, .object = socket->number}, NULL, 0);
     free(socket);
@@ -61,23 +74,67 @@ void socket_call_ended(Task *task) {
     task->socket = NULL;
 }
 
+static void note_port(Socket *socket) {
+    /* IPv4 and IPv6 keep it in the same place. */
+    if (socket->kind == KIND_TCP) socket->port = ntohs(((struct sockaddr_in *)&socket->peer)->sin_port);
+}
+
+/* Reads of TLS should cost no stop, but a server may speak before the client has shown what it is. A lone
+ * thread is watched for that. Among several threads or processes, any may read. */
+void socket_connected(Task *task, Socket *socket, uint64_t address, uint64_t size) {
+    if (!socket || socket->kind == KIND_UDP || socket->state != SOCKET_UNKNOWN) return;
+    socket->peer_size = (socklen_t)memory_read(task, address, &socket->peer, MIN(size, sizeof socket->peer));
+    note_port(socket);
+    if (socket->kind != KIND_TCP) return;
+    const Process *process = task->process;
+    socket->wants_reads |= socket->descriptors > 1;
+    socket->skips = model_only;
+    bool client_first = socket->port == HTTPS_PORT || tls_ports[socket->port];
+    if (!model_only && !(process->sites.count && client_first)) {
+        /* With no probes there is no TLS whose speed matters. */
+        socket->wants_reads |= !process->sites.count || process->tasks > 1;
+        socket->watched = !socket->wants_reads;
+        if (socket->watched) task->steps = STEPS;
+    }
+    traps_update(task);
+}
+
+/* Whether a watched socket has yet to show what it carries. With `trap`, its reads are trapped instead. */
+bool sockets_undecided(Process *process, bool trap) {
+    bool any = false;
+    EACH(Descriptor, held, process->descriptors) {
+        Socket *socket = held->socket;
+        if (!socket->watched || socket->state != SOCKET_UNKNOWN) continue;
+        socket->wants_reads |= trap;
+        any |= !socket->wants_reads;
+    }
+    return any;
+}
+
+bool socket_needs_reads(const Socket *socket) {
+    if (socket->state != SOCKET_PLAIN) return socket->state == SOCKET_UNKNOWN && socket->wants_reads;
+    return !model_only || socket->interest != INTEREST_NONE || socket->wants_reads;
+}
+
 void socket_classify(Task *task, Socket *socket, SocketState state) {
     if (socket->state == state) return;
+    if (socket->state == SOCKET_UNKNOWN) tls_ports[socket->port] = state == SOCKET_TLS;
     socket->state = state;
-    Record record = socket_record(task, socket, state == SOCKET_TLS ? RECORD_TLS : RECORD_PLAIN);
-    record.value = socket->port;
-    emit(record, NULL, 0);
+    emit(socket_record(task, socket, state == SOCKET_TLS ? RECORD_TLS : RECORD_PLAIN), &socket->peer,
+         socket->peer_size);
 }
 
 static void report_unseen(Task *task, Socket *socket, RecordKind kind, int64_t count) {
-    static const char reason[] =
-        "they passed the socket unseen, as with io_uring or a server that speaks first";
+    static const char reason[] = "they passed the socket unseen, as with io_uring";
     if (count <= 0) return;
     socket_classify(task, socket, SOCKET_PLAIN);
     Record record = socket_record(task, socket, kind);
     record.value = count;
     emit(record, reason, strlen(reason));
 }
+
+/* CLOSE, CLOSE_WAIT and LAST_ACK. */
+static bool has_fin(const struct tcp_info *info) { return info->tcpi_state >= 7 && info->tcpi_state <= 9; }
 
 /* Before a socket's last descriptor goes, compares the kernel's byte counts with what was seen.
  * This catches every way around the traps. Each count taken from the kernel is a lower bound. */
@@ -100,11 +157,14 @@ void socket_audit(Task *task, int fd) {
         !FETCH(task, page, &answers))
         return;
     const struct tcp_info *info = &answers.info;
-    report_unseen(task, socket, RECORD_LOST_OUTBOUND,
-                  (int64_t)(info->tcpi_bytes_sent - info->tcpi_bytes_retrans - socket->sent));
+    int64_t unsent = (int64_t)(info->tcpi_bytes_sent - info->tcpi_bytes_retrans - socket->sent);
+    report_unseen(task, socket, RECORD_LOST_OUTBOUND, unsent - (int64_t)socket->skipped);
+    /* A write may have sent less than it asked to. */
+    socket->skipped = MIN(socket->skipped, (uint64_t)(unsent + info->tcpi_notsent_bytes));
     /* The kernel counts the peer's FIN as a byte. */
     int64_t unseen = (int64_t)(info->tcpi_bytes_received - socket->received) - answers.unread;
-    if (unseen > 1) report_unseen(task, socket, RECORD_LOST_INBOUND, unseen);
+    if (socket->skips) report_unseen(task, socket, RECORD_SKIPPED_INBOUND, unseen - has_fin(info));
+    else if (unseen > 1) report_unseen(task, socket, RECORD_LOST_INBOUND, unseen);
 }
 
 /* After a fork, the other process may make the first write, and this one would then not be stopped to
@@ -130,10 +190,12 @@ void sockets_after_exec(Task *task) {
     traps_update(task);
 }
 
-void engine_inherit(int fd, int first_fd, int port) {
+void engine_inherit(int fd, int first_fd) {
     Socket *socket =
         fd == first_fd ? socket_new(KIND_TCP) : socket_find(stopped->process, (uint64_t)first_fd);
-    socket->port = port;
+    socket->peer_size = sizeof socket->peer;
+    if (getpeername(fd, (struct sockaddr *)&socket->peer, &socket->peer_size)) socket->peer_size = 0;
+    note_port(socket);
     socket->wants_reads = socket->audited = true;
     socket_attach(stopped->process, fd, socket);
 }

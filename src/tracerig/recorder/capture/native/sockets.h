@@ -1,10 +1,16 @@
 /* sockets.c, screen.c, transfer.c and syscalls.c */
 #pragma once
 #include "tasks.h"
+#include <sys/socket.h>
 
 typedef enum { KIND_TCP, KIND_UNIX, KIND_UDP } SocketKind;
 /* The last two are not for TCP, and are never reported. */
 typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS, SOCKET_QUIC, SOCKET_IGNORED } SocketState;
+
+/* With `model_only`, what a connection's latest request says of its traffic. See keep.c. */
+typedef enum { INTEREST_NONE, INTEREST_ASKED, INTEREST_ANSWERED, INTEREST_ALWAYS } Interest;
+/* The random bytes in a ClientHello's record. */
+enum { RANDOM_AT = 11, RANDOM_BYTES = 32 };
 
 /* A socket that the tree has made, however many descriptors and processes share it. */
 typedef struct Socket {
@@ -12,13 +18,22 @@ typedef struct Socket {
     SocketKind kind;
     SocketState state;
     int port; /* TCP only */
+    struct sockaddr_storage peer;
+    socklen_t peer_size;
     int descriptors;
     int calls; /* in flight; the socket is freed when these and its descriptors are gone */
     int tls_writes;
     bool wants_reads; /* its reads must be trapped although it has not shown what it carries */
+    bool watched;     /* or its thread is stepped until it has */
     bool speaks_http; /* so bytes that look like a handshake are a body */
     bool audited;     /* or its counts do not start at zero */
     uint64_t sent, received;
+    Interest interest;
+    bool skips;       /* some of its traffic was left out on purpose, */
+    uint64_t skipped; /* and its writes asked to send this much of that */
+    bool has_hello;
+    uint8_t random[RANDOM_BYTES];
+    uint64_t object; /* the TLS object in which those were found */
 } Socket;
 
 typedef struct Descriptor {
@@ -31,10 +46,14 @@ Socket *socket_new(SocketKind kind);
 Record socket_record(const Task *task, const Socket *socket, RecordKind kind);
 void socket_attach(Process *process, int fd, Socket *socket);
 void socket_detach(Process *process, int fd);
+void socket_connected(Task *task, Socket *socket, uint64_t address, uint64_t size);
+bool socket_needs_reads(const Socket *socket);
 void socket_classify(Task *task, Socket *socket, SocketState state);
 void socket_call_ended(Task *task);
 void socket_audit(Task *task, int fd);
 bool sockets_shared(Process *process);
+bool sockets_undecided(Process *process, bool trap);
+void sockets_forget(void);
 void sockets_after_exec(Task *task);
 
 typedef struct {
@@ -45,6 +64,7 @@ typedef struct {
 bool begins_record(const Head *head);
 bool begins_client_hello(const Head *head);
 bool begins_request(const Head *head);
+bool may_begin_request(const Head *head);
 bool screen_pending(const Socket *socket);
 bool screen_write(Task *task, Socket *socket, const Head *head);
 

@@ -9,23 +9,11 @@
 #include <netinet/in.h>
 #include <sys/prctl.h>
 
-/* After a connect, this many of the thread's syscalls are watched for a read that comes before any write. */
-enum { STEPS = 48 };
-
 /* The port of an IPv4 or IPv6 address in the tracee, or 0. Both keep it in the same place. */
 static int port_at(Task *task, uint64_t address) {
     struct sockaddr_in peer;
     if (!FETCH(task, address, &peer)) return 0;
     return peer.sin_family == AF_INET || peer.sin_family == AF_INET6 ? ntohs(peer.sin_port) : 0;
-}
-
-static void on_connect(Task *task, Socket *socket) {
-    if (!socket || socket->kind != KIND_TCP || socket->state != SOCKET_UNKNOWN) return;
-    socket->port = port_at(task, task->call.args[1]);
-    /* With no probes there is no TLS whose speed matters. A shared socket may be read elsewhere. */
-    socket->wants_reads |= task->process->sites.count == 0 || socket->descriptors > 1;
-    if (!socket->wants_reads) task->steps = STEPS;
-    traps_update(task);
 }
 
 /* Done at the entry: by the exit, another thread may have been given the same number. */
@@ -75,18 +63,29 @@ void syscall_entered(Task *task) {
     const uint64_t *args = task->call.args;
     const Transfer *transfer = transfer_of(task);
     if (task->call.number == SYS_sendmsg) check_passed_sockets(task);
+    if (task->call.number == SYS_sendto && args[3] & MSG_FASTOPEN)
+        socket_connected(task, socket_find(task->process, args[0]), args[4], args[5]);
     if (transfer) {
         transfer_entered(task, transfer);
         return;
     }
     switch (task->call.number) {
-    case SYS_connect: on_connect(task, socket_find(task->process, args[0])); break;
+    case SYS_connect: socket_connected(task, socket_find(task->process, args[0]), args[1], args[2]); break;
     case SYS_close: close_between(task, (unsigned)args[0], (unsigned)args[0]); break;
     case SYS_close_range:
         if (!(args[2] & CLOSE_RANGE_CLOEXEC)) close_between(task, (unsigned)args[0], (unsigned)args[1]);
         break;
     case SYS_exit_group:
         EACH(Descriptor, held, task->process->descriptors) socket_audit(task, held->fd);
+        break;
+    case SYS_write:
+        if ((int)args[0] == STUB_MAGIC) report_written(task);
+        break;
+    case SYS_clone: /* only with CLONE_UNTRACED */
+    case SYS_ptrace:
+        notice(task->process->pid, false,
+               "program-changed it needs ptrace, which a traced program cannot use. If that is LeakSanitizer, "
+               "set ASAN_OPTIONS=detect_leaks=0 (or LSAN_OPTIONS). Run a debugger or strace outside tracerig");
         break;
     case SYS_seccomp: on_sandbox(task->process); break;
     case SYS_prctl:
@@ -136,10 +135,12 @@ void syscall_returned(Task *task, long result) {
 
 /* The entry of any syscall of a thread that has just connected or forked. Filters run after this stop. */
 void syscall_stepped(Task *task) {
-    if (task->steps) task->steps--;
+    if (!task->steps) return;
     const Transfer *transfer = transfer_of(task);
     Socket *socket = transfer ? socket_find(task->process, task->call.args[transfer->fd]) : NULL;
-    if (socket && socket->kind == KIND_TCP && !transfer->writes) socket->wants_reads = true;
+    if (socket && socket->watched && !transfer->writes) socket->wants_reads = true;
+    bool multiplies = task->call.number == SYS_clone || task->call.number == SYS_clone3;
+    task->steps = sockets_undecided(task->process, task->steps == 1 || multiplies) ? task->steps - 1 : 0;
     traps_update(task);
 }
 

@@ -1,4 +1,5 @@
 /* The table of traced threads and processes. */
+#include "keep.h"
 #include "probes.h"
 #include "queue.h"
 #include "sockets.h"
@@ -50,6 +51,8 @@ void process_reset(Process *process) {
     CLEAR(process->sites);
     CLEAR(process->layers);
     CLEAR(process->go_calls);
+    CLEAR(process->followed);
+    CLEAR(process->reporters);
     process->image = ++images;
     process->scratch = process->read_stops = 0;
     process->hidden = false;
@@ -70,6 +73,8 @@ static Process *process_fork(const Process *parent, pid_t pid) {
     child->hidden = parent->hidden;
     child->sandboxed = parent->sandboxed;
     EACH(Site, site, parent->sites) APPEND(child->sites, *site);
+    EACH(Followed, followed, parent->followed) APPEND(child->followed, *followed);
+    EACH(Reporter, reporter, parent->reporters) APPEND(child->reporters, *reporter);
     EACH(Trap, trap, parent->traps) APPEND(child->traps, *trap);
     EACH(Descriptor, held, parent->descriptors) socket_attach(child, held->fd, held->socket);
     emit((Record){.kind = RECORD_FORKED, .pid = pid, .value = parent->pid}, NULL, 0);

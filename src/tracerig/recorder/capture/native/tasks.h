@@ -17,6 +17,8 @@ typedef struct {
     LIST(Site) sites;
     LIST(struct Layer) layers;
     LIST(struct GoCall) go_calls;
+    LIST(struct Followed) followed;
+    LIST(struct Reporter) reporters;
     LIST(struct Descriptor) descriptors;
     LIST(struct Trap) traps; /* filters outlive exec and cannot be removed */
 } Process;
@@ -38,6 +40,14 @@ typedef struct {
     SiteKind kind;
 } Reported;
 
+/* A syscall that resume.c makes again. ARMED: the thread is about to. CUT: it was interrupted once more. */
+typedef struct {
+    enum { RESUME_NONE, RESUME_ARMED, RESUME_RUNNING, RESUME_CUT } phase;
+    long number;
+    uint64_t moved; /* the bytes of its buffer that are done */
+    int64_t began_ms, deadline_ms;
+} Resume;
+
 typedef struct Task {
     pid_t tid;
     Process *process;
@@ -48,6 +58,9 @@ typedef struct Task {
     const struct Transfer *transfer;
     int steps; /* how many more of its syscalls to watch for a read that no filter traps */
     Reported reported;
+    Resume resume;
+    uint64_t queued;       /* since the consumer fell behind */
+    uint64_t parked_until; /* it stays in its stop until the consumer reaches this mark; or 0 */
     struct Task *next;
 } Task;
 

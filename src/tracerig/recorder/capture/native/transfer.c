@@ -1,4 +1,5 @@
 /* The syscalls that move bytes on a followed socket. */
+#include "keep.h"
 #include "queue.h"
 #include "sockets.h"
 #include "tracee.h"
@@ -66,15 +67,35 @@ static Head load_head(Task *task, size_t count, uint64_t total) {
 
 /* Before a write. A plain socket turns to TLS after a preamble such as CONNECT, but never in the middle of
  * HTTP. False if the socket is not followed. */
-static bool classify(Task *task, Socket *socket, size_t count) {
+static bool classify(Task *task, Socket *socket, size_t count, uint64_t total) {
     if (socket->state == SOCKET_TLS || socket->speaks_http) return true;
-    Head head = load_head(task, count, spans_size(spans, count));
+    Head head = load_head(task, count, total);
     if (screen_pending(socket) && !screen_write(task, socket, &head)) return false;
-    if (!head.size) return true;
+    if (!head.size) {
+        if (total) socket_classify(task, socket, SOCKET_PLAIN);
+        return true;
+    }
     bool tls = socket->state == SOCKET_UNKNOWN ? begins_record(&head) : begins_client_hello(&head);
-    socket->speaks_http = socket->sent == 0 && begins_request(&head);
+    socket->speaks_http = socket->sent + socket->skipped == 0 && begins_request(&head);
+    uint8_t hello[RANDOM_AT + RANDOM_BYTES];
+    if (begins_client_hello(&head) && memory_gather(task, spans, count, hello, sizeof hello) == sizeof hello) {
+        memcpy(socket->random, hello + RANDOM_AT, RANDOM_BYTES);
+        socket->has_hello = true;
+    }
     socket_classify(task, socket, tls ? SOCKET_TLS : SOCKET_PLAIN);
     return true;
+}
+
+/* With `model_only`: whether this write on a plain socket is only counted. */
+static bool skips(Task *task, Socket *socket, size_t count, uint64_t total) {
+    if (!model_only || socket->state != SOCKET_PLAIN) return false;
+    char head[KEEP_HEAD_BYTES];
+    socket->interest = keep_after_write(socket->interest, head, memory_gather(task, spans, count, head, sizeof head));
+    /* A file that is sent before anything else may hold a request. */
+    if (!count && !socket->skipped && socket->interest == INTEREST_NONE) socket->interest = INTEREST_ASKED;
+    if (socket->interest != INTEREST_NONE) return false;
+    socket->skipped += total;
+    return socket->skips = true;
 }
 
 static Record ciphertext_record(Task *task, const Socket *socket) {
@@ -90,18 +111,20 @@ static uint64_t flags_of(const Task *task, const Transfer *transfer) {
 void transfer_entered(Task *task, const Transfer *transfer) {
     Socket *socket = socket_find(task->process, task->call.args[transfer->fd]);
     if (transfer->writes) {
-        if (socket->kind == KIND_TCP) task->steps = 0;
         if (socket->state == SOCKET_TLS && socket->tls_writes++ >= TLS_WRITES_REPORTED) {
-            emit(ciphertext_record(task, socket), NULL, 0);
+            keep_emit(task, ciphertext_record(task, socket), NULL, 0);
             return;
         }
         size_t count = load_spans(task, transfer->shape, 0);
-        if (!classify(task, socket, count)) return;
+        uint64_t total = spans_size(spans, count);
+        if (transfer->shape == SHAPE_OPAQUE) total = task->call.args[transfer->number == SYS_splice ? 4 : 3];
+        if (!classify(task, socket, count, total) || skips(task, socket, count, total)) return;
         /* The reply must find its trap in place, and another process may have made the first write. */
         traps_update(task);
         if (socket->state == SOCKET_PLAIN)
             memory_preview(task, socket_record(task, socket, RECORD_WRITE_BEGIN), spans, count);
     } else if (socket->state == SOCKET_TLS || socket->kind == KIND_UDP ||
+               (model_only && socket->interest == INTEREST_NONE && socket->skips) ||
                flags_of(task, transfer) & (MSG_PEEK | MSG_ERRQUEUE)) {
         return;
     }
@@ -128,6 +151,7 @@ static void moved(Task *task, size_t message, uint64_t size) {
         if (socket->state == SOCKET_TLS) return;
         traps_update(task);
     }
+    if (!transfer->writes && socket->interest == INTEREST_ASKED) socket->interest = INTEREST_ANSWERED;
     *(transfer->writes ? &socket->sent : &socket->received) += size;
     if (transfer->shape != SHAPE_OPAQUE && (transfer->writes || !(flags_of(task, transfer) & MSG_TRUNC))) {
         memory_emit(task, socket_record(task, socket, transfer->writes ? RECORD_OUTBOUND : RECORD_INBOUND),

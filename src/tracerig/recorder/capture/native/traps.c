@@ -76,7 +76,7 @@ static void restart_reader(Task *task, void *trapped_fd) {
     char text[256];
     int number, status;
     unsigned fd;
-    if (task == stopped || task->process != stopped->process || task->awaits_exit) return;
+    if (task == stopped || task->process != stopped->process || task->awaits_exit || task->parked_until) return;
     if (proc_read(task->tid, "syscall", text, sizeof text) <= 0) return;
     if (sscanf(text, "%d %x", &number, &fd) != 2 || fd != *(unsigned *)trapped_fd) return;
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++) {
@@ -92,8 +92,7 @@ void traps_update(Task *task) {
     EACH(Descriptor, held, process->descriptors) {
         const Socket *socket = held->socket;
         unsigned fd = (unsigned)held->fd;
-        bool reads =
-            socket->state == SOCKET_PLAIN || (socket->state == SOCKET_UNKNOWN && socket->wants_reads);
+        bool reads = socket_needs_reads(socket);
         if (socket->state == SOCKET_IGNORED || is_trapped(process, fd, reads)) continue;
         Trap trap = {fd, fd, reads};
         if (process->traps.count >= SINGLE_TRAPS)

@@ -9,7 +9,7 @@ typedef struct Trap {
     bool reads;
 } Trap;
 
-enum { FILTER_MAX = 256, I386_SOCKETCALL = 102, I386_CONNECT = 362, SOCKET_TYPE_MASK = 0xf };
+enum { FILTER_MAX = 400, I386_SOCKETCALL = 102, I386_CONNECT = 362, SOCKET_TYPE_MASK = 0xf };
 typedef struct {
     struct sock_filter code[FILTER_MAX];
     unsigned short length;

@@ -35,6 +35,8 @@ _NSPR: _Api = {
     "PR_Close": ("control", "close"),
     **dict.fromkeys(unfollowed.NSPR, _WATCHED),
 }
+# A JVM's reader of its own classes, among which are those of its TLS.
+_JIMAGE: _Api = dict.fromkeys(("JIMAGE_FindResource", "JIMAGE_GetResource"), ("unknown", "candidate"))
 
 
 def find(elf: Elf) -> Iterator[Found]:
@@ -48,6 +50,8 @@ def find(elf: Elf) -> Iterator[Found]:
         yield Found("gnutls", "gnutls-symbols", points)
     if points := _points(elf, _NSPR):
         yield Found("nss", "nss-nspr-symbols", points)
+    if points := _points(elf, _JIMAGE):
+        yield Found("jdk", "jdk-image-symbols", points)
 
 
 def _points(elf: Elf, api: _Api) -> tuple[Point, ...]:

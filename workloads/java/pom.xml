@@ -1,0 +1,25 @@
+<!-- Only the list of jars: tracerig compiles the sources with javac. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tracerig</groupId>
+  <artifactId>workloads</artifactId>
+  <version>0</version>
+  <dependencies>
+    <dependency>
+      <groupId>com.openai</groupId>
+      <artifactId>openai-java</artifactId>
+      <version>4.109.0</version>
+    </dependency>
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-codec-http</artifactId>
+      <version>4.2.21.Final</version>
+    </dependency>
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-tcnative-boringssl-static</artifactId>
+      <version>2.0.86.Final</version>
+      <classifier>linux-x86_64</classifier>
+    </dependency>
+  </dependencies>
+</project>

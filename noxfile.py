@@ -122,6 +122,13 @@ def sabotage(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def transparency(session: nox.Session) -> None:
+    """Run CPython's and Go's own tests traced and untraced, and compare the results."""
+    install(session)
+    drive(session, "python", "-m", "ci.transparency", *session.posargs)
+
+
+@nox.session(default=False)
 def scoreboard(session: nox.Session) -> None:
     """Make the scoreboard from results/scores/. With `-- --run [TRACER...]`, get those results first."""
     install(session, "tests")

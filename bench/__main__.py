@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import growth, overhead, parts
+from bench import growth, overhead, parts, traffic
 from bench.rig import Rig
 from tracerig.errors import TracerigError, suggest
 from tracerig.report import summarise
@@ -26,6 +26,7 @@ FIGURES = {
             parts.jobs,
             parts.column,
         ),
+        *(traffic.kept, traffic.counted, traffic.beside),
         *(growth.volume, growth.calls, growth.conversation),
     )
 }

@@ -28,6 +28,7 @@ def main() -> None:
     timed = {"files": statistics.median(read_files(args.files) for _ in range(5))} if args.files else {}
     context = ssl.create_default_context(cafile=args.ca_file)
     connection = http.client.HTTPSConnection(urllib.parse.urlsplit(args.url).netloc, context=context)
+    began = time.monotonic()
     connection.connect()
     history: list[dict[str, str]] = []
     for number in range(args.calls):
@@ -37,6 +38,7 @@ def main() -> None:
         reply, times = call(connection, asked)
         if args.grow:
             history = [*asked, {"role": "assistant", "content": reply}]
+    timed["call"] = time.monotonic() - began
     print(reply)
     print(json.dumps(timed | times))
 

@@ -62,8 +62,9 @@ def burst(rig: Rig) -> Iterator[Figure]:
     yield Figure(
         work="the same, whole command: with tracerig's start and finish, without the proxy's",
         samples=whole,
-        value=ratio(whole, OURS, UNTRACED),
-        meaning="x untraced",
+        value=ratio(whole, OURS, PROXY),
+        meaning="x mitmproxy's time",
+        at_most=1,
     )
 
 
@@ -77,8 +78,9 @@ def runtimes(rig: Rig) -> Iterator[Figure]:
         yield Figure(
             work=f"a burst of 10,000 SSE events in {case.name}, whole command",
             samples=samples,
-            value=ratio(samples, OURS, UNTRACED),
-            meaning="x untraced",
+            value=ratio(samples, OURS, PROXY),
+            meaning="x mitmproxy's time",
+            at_most=1,
         )
 
 
@@ -119,6 +121,7 @@ def startup(rig: Rig) -> Iterator[Figure]:
     def until_listening() -> float:
         nowhere = {
             "base_url": "https://127.0.0.1:1",
+            "second_url": "https://127.0.0.1:1",
             "proxy_url": "http://127.0.0.1:1",
             "ca_file": os.devnull,
         }

@@ -1,18 +1,14 @@
-import ssl
 import subprocess
 
 import pytest
-import trustme
 
-from tests.capture.helpers import PROGRAMS, Server
+from tests.capture.helpers import PROGRAMS, Server, tls_server_context
 from tracerig import toolchains
 
 
 @pytest.fixture(scope="session")
 def server_context():
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
-    return context
+    return tls_server_context()
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+import trustme
 from elftools.elf.elffile import ELFFile
 
 from tracerig.recorder.capture import Capture
@@ -22,6 +23,12 @@ from tracerig.recorder.probes.plan import Plan, Point
 
 PROGRAMS = Path(__file__).with_name("programs")
 ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(PROGRAMS), "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def tls_server_context():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    return context
 
 
 def find_plans(path, executable):

@@ -147,3 +147,17 @@ def test_other_datagrams_are_left_out():
     """
     result = trace(python(source))
     assert (result.returncode, result.of(Diagnostic), result.streams()) == (0, [], [])
+
+
+def test_a_request_that_begins_with_one_byte_is_followed(server):
+    result = trace(python("c = connect(); c.send(b'P'); ask(c, 'OST slowly 3')", server.path))
+    result.assert_equals(server, 1)
+    assert result.of(Opened)[0].server_address == str(server.path)
+
+
+def test_a_request_from_a_file_degrades_the_trace(server, tmp_path):
+    (tmp_path / "request").write_bytes(b"POST from a file\n")
+    result = trace(
+        python(f"c = connect(); c.sendfile(open('{tmp_path}/request', 'rb')); drain(c.recv)", server.path)
+    )
+    assert ([each.code for each in result.degraded], result.streams()) == (["bytes-lost"], [(b"", b"end\n")])

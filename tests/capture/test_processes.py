@@ -1,6 +1,8 @@
 """Starting, following and ending the tree."""
 
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -96,3 +98,34 @@ def test_forbidden_ptrace_is_explained():
 def test_being_traced_already_is_explained(capfd):
     assert trace(["env", f"PYTHONPATH={os.pathsep.join(sys.path)}", *CHECK]).returncode == 1
     assert "already being traced" in capfd.readouterr().err
+
+
+def test_a_survivor_may_clean_up_before_it_is_killed(tmp_path):
+    survivor = f"trap 'sleep 0.1; echo tidy > {tmp_path}/out' TERM; echo; while :; do sleep 600 & wait; done"
+    result = trace(["sh", "-c", '(sh -c "$0" &) | head -1', survivor])
+    assert (tmp_path / "out").read_text() == "tidy\n"
+    assert -signal.SIGKILL in [exited.returncode for exited in result.of(Exited)]
+
+
+def test_a_leak_checker_gets_a_note(tmp_path):
+    (tmp_path / "empty.c").write_text("int main(void) { return 0; }")
+    subprocess.run(["cc", "-fsanitize=address", tmp_path / "empty.c", "-o", tmp_path / "checked"], check=True)
+    note, *_ = trace([tmp_path / "checked"]).of(Diagnostic)
+    assert (note.code, note.degrades) == ("program-changed", False)
+    assert f"{tmp_path}/checked" in note.message
+    (way_round,) = re.findall(r"ASAN_OPTIONS=\S+", note.message)
+    result = trace(["env", way_round, tmp_path / "checked"])
+    assert (result.returncode, result.of(Diagnostic)) == (0, [])
+
+
+def test_a_setuid_program_gets_a_note(tmp_path):
+    program = shutil.which("su")
+    if os.getuid() == 0:
+        os.chown(program := shutil.copy("/bin/true", tmp_path), 1, 1)
+        os.chmod(program, 0o4755)
+    notes = [
+        each.message
+        for each in trace([program, "--version"]).of(Diagnostic)
+        if each.code == "program-changed"
+    ]
+    assert [os.path.realpath(program) in each and "setuid" in each for each in notes] == [True]

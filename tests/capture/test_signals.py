@@ -192,3 +192,17 @@ def test_masks_dispositions_and_descriptors_are_inherited():
         for command in commands:
             untraced = subprocess.run(command, env=ENVIRONMENT, **options).stdout
             assert subprocess.run(tracer(command), env=ENVIRONMENT | sanitizer, **options).stdout == untraced
+
+
+@pytest.mark.parametrize("name", ["ALRM", "PIPE", "XCPU", "SEGV", "ABRT", "PROF", "IO", "RTMIN", "RTMIN+7"])
+def test_a_signal_that_the_command_sends_to_its_group_spares_the_tracer(name):
+    script = f"trap 'echo once' {name}; kill -s {name} 0; sleep 0.1"
+    with running(tracer(["bash", "-c", script]), stderr=subprocess.DEVNULL) as process:
+        assert (process.stdout.read(), process.wait()) == ("once\n", 0)
+
+
+def test_any_signal_to_the_tracer_goes_on_to_the_command():
+    with running(tracer(python(LISTENER.replace("SIGHUP", "SIGALRM")))) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(signal.SIGALRM)
+        assert process.stdout.readline() == "SIGALRM\n"

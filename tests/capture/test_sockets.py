@@ -2,10 +2,12 @@
 
 import socket
 import subprocess
+import time
 
 import pytest
 
-from tests.capture.helpers import Server, python, run_tracer, trace
+from tests.capture.helpers import ENVIRONMENT, Server, Trace, find_plans, python, run_tracer, trace
+from tracerig.recorder.capture import Capture
 from tracerig.recorder.capture.events import Data, Lost, Opened
 
 EXCHANGES = {
@@ -192,3 +194,48 @@ def test_files_pipes_and_tls_reads_cause_no_stops(server):
         assert 0 < (count := stops(lambda: tls.recv(99))) < 1100, count
     """
     assert trace(with_connection(source, server.port)).returncode == 0
+
+
+GREETED = {
+    "late": "cs = [connect() for _ in range(5)]; [os.getppid() for _ in range(99)]; [greeted(c) for c in cs]",
+    "after-a-write-on-another": "cs = [connect() for _ in range(5)]; [greeted(c) for c in cs]",
+    "by-new-threads": "cs = [connect() for _ in range(5)]; in_threads(5, lambda n: greeted(cs[n]))",
+    "by-an-older-thread": """
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(1) as pool:
+    pool.submit(int).result()
+    for _ in range(5): pool.submit(greeted, connect()).result()
+""",
+}
+
+
+@pytest.mark.parametrize("name", GREETED)
+def test_greetings_are_complete_whoever_reads_them_and_when(server_context, name):
+    source = f"import ssl\ndef greeted(c): drain(c.recv); ask(c)\n{GREETED[name]}"
+    with Server(server_context, greeting=b"hello end\n") as server:
+        trace(python(source, server.port)).assert_equals(server, 5)
+
+
+def test_a_flood_holds_up_only_its_own_thread(server, tmp_path):
+    """The consumer takes nothing until the other process has had its reply."""
+    source = """
+        import time
+        if not (child := os.fork()):
+            c = connect()
+            for _ in range(40):
+                c.sendall(b"POST " + b"x" * 500_000)
+            ask(c, "")
+            os._exit(0)
+        held = 0
+        while held < 20:
+            time.sleep(0.01)
+            held = held + 1 if open(f"/proc/{child}/stat").read().split()[2] == "t" else 0
+        ask(connect(), "GET beside 50")
+        os.mkdir(sys.argv[2])
+        os.wait()
+    """
+    with Capture(python(source, server.port, tmp_path / "done"), find_plans, env=ENVIRONMENT) as capture:
+        while not (tmp_path / "done").exists():
+            time.sleep(0.01)
+        result = Trace([event for batch in capture for event in batch], capture.returncode)
+    result.assert_equals(server, 2)

@@ -1,4 +1,13 @@
+import os
+
 import pytest
+
+from tracerig.process import clean_environment
+
+
+@pytest.fixture
+def environment(tmp_path_factory):
+    return clean_environment(tmp_path_factory.mktemp("home")) | {"PATH": os.environ["PATH"]}
 
 
 @pytest.fixture

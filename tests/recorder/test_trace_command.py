@@ -275,3 +275,32 @@ def test_a_command_with_no_traffic_loads_no_decoder(path):
     loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "sqlite3" in loaded
     assert not loaded & {"tracerig.recorder.decode", "hpack", "httpx", "rich", "google.protobuf"}
+
+
+def test_a_command_that_cannot_start_costs_no_earlier_trace(path, tmp_path, environment):
+    assert tracerig("trace", "-o", path, "--", "true", env=environment).returncode == 0
+    before = path.read_bytes()
+    (script := tmp_path / "script").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    script.chmod(0o755)
+    done = tracerig("trace", "-o", path, "--", script, env=environment, text=True)
+    assert (done.returncode, "CRLF" in done.stderr, path.read_bytes()) == (127, True, before)
+
+
+@pytest.mark.parametrize("place", ["read-only", "no/such/folder"])
+def test_a_place_that_cannot_be_written_is_refused_and_nothing_runs(tmp_path, environment, place):
+    assert tracerig("trace", "-o", tmp_path / "read-only", "--", "true", env=environment).returncode == 0
+    (tmp_path / "read-only").chmod(0o400)
+    done = tracerig(
+        "trace", "-o", tmp_path / place, "--", "touch", tmp_path / "ran", env=environment, text=True
+    )
+    assert (done.returncode, place in done.stderr, (tmp_path / "ran").exists()) == (2, True, False)
+
+
+def test_a_program_that_tracing_changes_is_named_once_while_the_command_runs(path, environment):
+    debugger = shlex.join([sys.executable, "-c", "import ctypes; ctypes.CDLL(None).ptrace(0, 0, 0, 0)"])
+    argv = [*TRACERIG, "trace", "-o", path, "--", "sh", "-c", f"{debugger}; {debugger}; read x"]
+    with subprocess.Popen(
+        argv, env=environment, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        assert f"program-changed: {os.path.realpath(sys.executable)}" in run.stderr.readline()
+        assert "program-changed" not in run.communicate("\n")[1]

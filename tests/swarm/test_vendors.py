@@ -143,7 +143,7 @@ def test_a_newer_session_file_is_refused(swarm, env):
 
 
 def test_a_child_that_speaks_the_protocol_gets_a_trace_for_each_generation(swarm, stub):
-    id = swarm.spawn(exe=stub, trace=True).id
+    id = swarm.spawn(exe=stub, trace=True, keep="model").id
     for _ in range(2):
         assert ask(swarm, id, "traced").text == "echo: traced"
         swarm.shutdown(id)
@@ -154,3 +154,4 @@ def test_a_child_that_speaks_the_protocol_gets_a_trace_for_each_generation(swarm
     for path in info.traces:
         with open_trace(path) as trace:
             assert (trace.health, trace.run.command[0]) == ("clean", stub)
+            assert "model-rows" in trace.run.captured

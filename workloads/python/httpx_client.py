@@ -32,6 +32,8 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--header-bytes", type=int, default=0, help="add a header of this size")
     parser.add_argument("--encoding", choices=ENCODERS, help="compress requests, and ask the same of replies")
     parser.add_argument("--retries", type=int, default=0, help="how often to repeat a call after a 429")
+    parser.add_argument("--second-url", help="send every second call there")
+    parser.add_argument("--download", help="first fetch this path")
     parser.add_argument("--proxy", help="tunnel through this proxy with CONNECT")
     return parser.parse_args()
 
@@ -58,7 +60,8 @@ def make_request(client: httpx.AsyncClient, args: argparse.Namespace, number: in
         headers["x-padding"] = filler(args.header_bytes, f"header {args.prompt}")
     if args.encoding:
         content, headers["content-encoding"] = ENCODERS[args.encoding](content), args.encoding
-    return client.build_request("POST", f"{args.url}/chat/completions", headers=headers, content=content)
+    url = args.url if number % 2 else args.second_url or args.url
+    return client.build_request("POST", f"{url}/chat/completions", headers=headers, content=content)
 
 
 def reply_text(response: httpx.Response) -> str:
@@ -85,6 +88,9 @@ async def call(client: httpx.AsyncClient, args: argparse.Namespace, number: int)
 async def main(args: argparse.Namespace) -> None:
     trust = ssl.create_default_context()
     async with httpx.AsyncClient(http2=True, verify=trust, proxy=args.proxy, timeout=None) as client:
+        if args.download:
+            key = {"authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
+            (await client.get(args.url + args.download, headers=key)).raise_for_status()
         calls = (call(client, args, number) for number in range(1, args.calls + 1))
         if args.at_once:
             await asyncio.gather(*calls)

@@ -19,7 +19,7 @@ the task, one JSON object of at most 1 MiB:
 exit status:
   0 completed, 1 failed, 2 invalid, 124 timed_out, 130 or 143 cancelled by SIGINT or SIGTERM
 
-Every flag but --task, --output and --trace has a variable, which the flag beats: BUZZ_PRIVATE_KEY,
+Every flag but --task, --output, --trace and --keep has a variable, which the flag beats: BUZZ_PRIVATE_KEY,
 BUZZ_RELAY_URL, and BUZZ_ACP_ before the names of the rest, as in BUZZ_ACP_AGENT_COMMAND. The flags of
 buzz-acp's service, such as --agents, --heartbeat-interval and --initial-message, do nothing."""
 
@@ -116,13 +116,15 @@ def parse(argv: Sequence[str], environment: Mapping[str, str], description: str)
     if unknown and unknown[0].startswith("--"):
         # Only the name, as the value may be a key.
         name = unknown[0].partition("=")[0]
-        known = [f"--{each}" for each in (*_FLAGS, "task", "output", "trace")]
+        known = [f"--{each}" for each in (*_FLAGS, "task", "output", "trace", "keep")]
         raise _invalid(f"there is no flag {name}.", suggest(name, known))
     if unknown:
         raise _invalid("an argument belongs to no flag.", "Put commas, not spaces, between --agent-args.")
     flags = {name.replace("_", "-"): value for name, value in vars(namespace).items()}
     if "task" not in flags:
         raise _invalid("there is no --task.")
+    if "keep" in flags and "trace" not in flags:
+        raise _invalid("--keep is about a trace, and there is no --trace.")
     settled = {*flags, *(name for pair in _RIVALS if flags.keys() & pair for name in pair)}
     given = {name: value for name in _FLAGS.keys() - settled if (value := _inherit(name, environment)) != ""}
     given |= flags
@@ -160,6 +162,7 @@ def _parser(description: str) -> _Parser:
     parser.add_argument("--task", metavar="FILE|-", type=_path, help="the task, or - for standard input")
     parser.add_argument("--output", metavar="FILE", type=_path, help="save the text of the agent's turn")
     parser.add_argument("--trace", metavar="FILE", type=_path, help="record its LLM calls, as `trace` does")
+    parser.add_argument("--keep", choices=("all", "model"), help="whose bytes --trace keeps (default: all)")
     for name, flag in _FLAGS.items():
         if flag.read is _switch:
             parser.add_argument(f"--{name}", action="store_true", help=flag.help)

@@ -82,6 +82,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentP
     spawn.add_argument("--model", metavar="M", help="passed to the child")
     spawn.add_argument("--provider", metavar="P", help="passed to the child; not with --agent")
     spawn.add_argument("--trace", action="store_true", help="record it with the built-in tracer")
+    spawn.add_argument("--keep", choices=("all", "model"), default="all", help="whose bytes --trace keeps")
 
     send = command("send", _send)
     send.add_argument("id", metavar="ID")
@@ -128,6 +129,7 @@ def _spawn(swarm: Swarm, args: argparse.Namespace) -> int:
         model=args.model,
         provider=args.provider,
         trace=args.trace,
+        keep=args.keep,
     )
     if not args.wait:
         return _print_started(info, args)

@@ -16,13 +16,14 @@ from tracerig.model.script import Script
 from tracerig.paths import shipped
 
 BUILD = "build."
+OF_THE_PROVIDER = ("base_url", "second_url", "host", "port", "proxy_url", "ca_file", "ca_dir")
 PLACEHOLDERS = (
-    *("base_url", "host", "port", "proxy_url", "ca_file", "ca_dir"),
+    *OF_THE_PROVIDER,
     *("api_key", "marker", "tool_marker", "prompt", "model"),
     *("home", "work", "case_dir", "workloads", "python"),
 )
 # These have no value until the provider is listening, or differ between the workload and the bystander.
-_NOT_FOR_THE_PROVIDER = {"base_url", "host", "port", "proxy_url", "ca_file", "ca_dir", "home", "work"}
+_NOT_FOR_THE_PROVIDER = {*OF_THE_PROVIDER, "home", "work"}
 _NAME = re.compile(r"\w[\w.-]*")
 
 

@@ -90,6 +90,10 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     # The same, for this many calls of one client.
     gather_calls: Count = 1
     faults: tuple[Fault, ...] = ()
+    # Answer GET /v1/files/ID/content with this many bytes.
+    download_bytes: Annotated[int, Meta(ge=0, le=1 << 28)] = 0
+    # Listen on a second port too.
+    second_server: bool = False
 
     def __post_init__(self) -> None:
         if self.text is not None and self.echo is not None:

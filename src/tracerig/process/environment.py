@@ -15,9 +15,16 @@ def python_module(name: str) -> list[str]:
     return [sys.executable, "-P", "-m", name]
 
 
-def tracing(output: str | Path, name: str) -> tuple[str, ...]:
+def tracing(output: str | Path, name: str, keep: str = "all") -> tuple[str, ...]:
     """What goes before a command to run it under the built-in tracer."""
-    return (*python_module("tracerig"), "trace", f"--output={output}", f"--name={name}", "--")
+    return (
+        *python_module("tracerig"),
+        "trace",
+        f"--output={output}",
+        f"--name={name}",
+        f"--keep={keep}",
+        "--",
+    )
 
 
 def require_startable(argv: Sequence[str], environment: Mapping[str, str]) -> None:

@@ -107,14 +107,20 @@ class Provider:
             self.ca_file = Path(self._announced("ca_file"))
             self.ca_dir = Path(self._announced("ca_dir"))
             self.base_url = self._announced("proxy_base_url")
+            second_port = self._announced("second_port") if script and script.second_server else None
         except BaseException:
             self._close()
             raise
         address = urlsplit(self.base_url)
         self.host, self.port = address.hostname or "", address.port or 0
+        # With no second server, it is the first.
+        self.second_port = int(second_port or self.port)
 
     def url(self, *, tls: bool) -> str:
         return self.tls_base_url if tls else self.base_url
+
+    def second_url(self, *, tls: bool) -> str:
+        return f"{self.url(tls=tls).rpartition(':')[0]}:{self.second_port}"
 
     def wait_for_held_call(self, timeout: float) -> bool:
         """Whether one more call has come to wait for `gather_clients` within `timeout` seconds."""

@@ -1,6 +1,8 @@
 """The local-stream mode: replies and faults as the script has them."""
 
 import asyncio
+import random
+import re
 import time
 from collections.abc import Callable, Sequence
 from http import HTTPStatus
@@ -19,6 +21,7 @@ from tracerig.provider.turns import draw_turn
 _JSON = {"content-type": "application/json"}
 _SSE = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
 _PHRASES = {status.value: status.phrase for status in HTTPStatus} | {529: "Overloaded"}
+_DOWNLOAD = re.compile(r"/files/[^/]+/content$")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -37,7 +40,12 @@ class Scripted:
             await self._call(question, response)
 
     async def _answer_side(self, response: Response) -> None:
-        await response.json(*side_answer(response.request, faithful=self._script.faithful))
+        script, request = self._script, response.request
+        if script.download_bytes and request.method == "GET" and _DOWNLOAD.search(request.target):
+            response.start(200, {"content-type": "application/octet-stream"})
+            await response.whole(random.Random(script.seed).randbytes(script.download_bytes))
+        else:
+            await response.json(*side_answer(request, faithful=script.faithful))
 
     async def _answer_message(self, upgrade: Request, message: bytes, sink: Sink) -> None:
         try:

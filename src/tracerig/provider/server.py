@@ -112,11 +112,15 @@ async def _run(listener: socket.socket, settings: Settings, announce: Announce) 
             raise InputError(
                 f"cannot write {error.filename}: {error.strerror}.", "Check the path."
             ) from error
-        server = _Server(listener, settings, service, authority, ledger, stop)
-        where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        listeners, where = [listener], f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        if settings.script.second_server:
+            listeners.append(stack.enter_context(listen(host, 0)))
+        server = _Server(listeners, settings, service, authority, ledger, stop)
         announce(
             f"tls_base_url=https://{where}\nca_file={ca_file}\nca_dir={ca_dir}\nproxy_base_url=http://{where}"
         )
+        for second in listeners[1:]:
+            announce(f"second_port={second.getsockname()[1]}")
         await server.run()
         # The loop drops its handlers as it closes, and a second signal would then look like a crash.
         signal.pthread_sigmask(signal.SIG_BLOCK, signals)
@@ -138,14 +142,14 @@ def _append(ledger: IO[bytes], line: bytes) -> None:
 class _Server:
     def __init__(
         self,
-        listener: socket.socket,
+        listeners: list[socket.socket],
         settings: Settings,
         service: Service,
         authority: Authority,
         ledger: IO[bytes] | None,
         stop: asyncio.Event,
     ) -> None:
-        self._listener = listener
+        self._listeners = listeners
         self._write_bytes = settings.script.write_bytes
         self._service = service
         self._authority = authority
@@ -157,11 +161,13 @@ class _Server:
         self._failure: BaseException | None = None
 
     async def run(self) -> None:
-        self._listener.setblocking(False)
-        self._watch_listener()
+        for listener in self._listeners:
+            listener.setblocking(False)
+            self._watch(listener)
         await self._stop.wait()
-        self._accept()
-        asyncio.get_running_loop().remove_reader(self._listener)
+        for listener in self._listeners:
+            self._accept(listener)
+            asyncio.get_running_loop().remove_reader(listener)
         # A task that is cancelled before its first step would not write its connection down.
         await asyncio.sleep(0)
         for task in self._tasks:
@@ -170,18 +176,18 @@ class _Server:
         if self._failure:
             raise self._failure
 
-    def _watch_listener(self) -> None:
+    def _watch(self, listener: socket.socket) -> None:
         if not self._stop.is_set():
-            asyncio.get_running_loop().add_reader(self._listener, self._accept)
+            asyncio.get_running_loop().add_reader(listener, self._accept, listener)
 
-    def _accept(self) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         while True:
             try:
-                sock, address = self._listener.accept()
+                sock, address = listener.accept()
             except OSError as error:
                 if error.errno in _OUT_OF_DESCRIPTORS:
-                    asyncio.get_running_loop().remove_reader(self._listener)
-                    asyncio.get_running_loop().call_later(_DESCRIPTOR_WAIT_SECONDS, self._watch_listener)
+                    asyncio.get_running_loop().remove_reader(listener)
+                    asyncio.get_running_loop().call_later(_DESCRIPTOR_WAIT_SECONDS, self._watch, listener)
                 return
             task = asyncio.create_task(self._serve(sock, address[:2]))
             self._tasks.add(task)

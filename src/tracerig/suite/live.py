@@ -23,8 +23,9 @@ def upstream_for(case: Case, options: Options) -> Upstream | None:
 
 
 def possible(run: Run) -> bool:
-    """A relay injects no faults and carries no WebSocket."""
-    return not (run.provider.faults or run.expect.websocket)
+    """A relay injects no faults and carries no WebSocket, and has no second server and no download."""
+    script = run.provider
+    return not (script.faults or script.second_server or script.download_bytes or run.expect.websocket)
 
 
 def adapt(run: Run, options: Options) -> Run:

@@ -150,6 +150,7 @@ class _Recording:
         ):
             shared = self._fixed | {
                 "base_url": provider.url(tls=self._run.tls),
+                "second_url": provider.second_url(tls=self._run.tls),
                 "proxy_url": provider.base_url,
                 "host": provider.host,
                 "port": str(provider.port),

@@ -166,6 +166,9 @@ class _Runner:
             if upstream and not live.possible(run):
                 problem = Problem("unsupported", "a real provider cannot be made to play this run's part")
                 return SavedRun(name=run.name, coverage=run.coverage, problem=problem)
+            if run.provider.second_server and self._tracer.misses_second_server:
+                problem = Problem("unsupported", "the tracer's `replace` has `base_url` and no `second_url`")
+                return SavedRun(name=run.name, coverage=run.coverage, problem=problem)
             if upstream:
                 run = live.adapt(run, options)
             if self._tracer.relays:

@@ -22,6 +22,8 @@ class ProgramRecipe(Recipe, frozen=True, kw_only=True, tag="program"):
     setting: str = ""
     # A sentence on how to get it.
     hint: str = ""
+    # Arguments with which it must succeed, for a program that a machine may have and yet forbid.
+    trial: tuple[str, ...] = ()
 
     def make(self, cache: Cache) -> Artifact:
         program = self.program or self.name
@@ -34,11 +36,16 @@ class ProgramRecipe(Recipe, frozen=True, kw_only=True, tag="program"):
                 f"Put it on PATH, or set {self.setting} to its path." if self.setting else "Put it on PATH."
             )
             raise MissingPrerequisite(f"{program} is not installed.", f"{self.hint} {mend}".strip())
+        if self.trial:
+            try:
+                ask([path, *self.trial])
+            except NoAnswer as error:
+                raise MissingPrerequisite(f"{program} does not work here: {error}.", self.hint) from None
         return self.artifact(path, version_of(path, (), cache))
 
 
 class ToolRecipe(Recipe, frozen=True, kw_only=True, tag="tool"):
-    tool: Literal["actionlint", "cargo", "cc", "go", "node", "uv"]
+    tool: Literal["actionlint", "cargo", "cc", "go", "java", "mvn", "node", "uv"]
     minimum: str = ""
 
     def make(self, cache: Cache) -> Artifact:

@@ -63,6 +63,10 @@ class DescribedTracer:
         return self._spec.applies_to(case, tags)
 
     @property
+    def misses_second_server(self) -> bool:
+        return "base_url" in self._spec.replace and "second_url" not in self._spec.replace
+
+    @property
     def about(self) -> About:
         spec = self._spec
         lines = [f"{name}={value}" for name, value in spec.env.items()]

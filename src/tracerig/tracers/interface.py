@@ -84,6 +84,10 @@ class Tracer(Protocol):
         """Whether it can see into a run with these tags. Any other run is left out."""
 
     @property
+    def misses_second_server(self) -> bool:
+        """It stands in front of the provider's first port alone."""
+
+    @property
     def about(self) -> About: ...
 
     def adapt(self, recipe: Recipe) -> Recipe:

@@ -7,7 +7,7 @@ import msgspec
 
 from tracerig.errors import InputError, suggest
 from tracerig.model import settings, template
-from tracerig.model.case import BUILD, Case, load_case
+from tracerig.model.case import BUILD, OF_THE_PROVIDER, Case, load_case
 from tracerig.model.known import FILE as KNOWN_FAILURES
 from tracerig.model.known import read_known_failures
 from tracerig.paths import shipped
@@ -17,8 +17,7 @@ FREE_PORT, VAR, PID = "free_port.", "var.", "pid"
 # Stands for several words, so it can only be a word of a command by itself.
 TRACERIG = "${tracerig}"
 _ALWAYS = ("here", "dir", "cache", "python")
-_REPLACEABLE = ("base_url", "host", "port", "proxy_url", "ca_file", "ca_dir")
-_IN_A_RUN = (*_REPLACEABLE, "scheme", "scratch", "case", "run", "case_dir", "workloads")
+_IN_A_RUN = (*OF_THE_PROVIDER, "scheme", "scratch", "case", "run", "case_dir", "workloads")
 _COMMANDS = (
     *("version", "require", "probe", "setup", "wrap", "attach"),
     *("daemon.start", "daemon.ready_command", "daemon.stop", "evidence.collect"),
@@ -99,7 +98,7 @@ def _check_placeholders(spec: Spec, recipes: Collection[str]) -> None:
             raise InputError(f"`{scope}{key}` cannot use ${{{name}}}.", _mend(name, known, usual))
     for scope, table in _scopes(spec):
         for key, given, allowed in (
-            ("replace", table.replace, _REPLACEABLE),
+            ("replace", table.replace, OF_THE_PROVIDER),
             ("vars", table.vars, spec.vars),
         ):
             for name in sorted(set(given) - set(allowed)):

@@ -66,7 +66,7 @@ def launched(settings: Settings, variables: dict[str, str]) -> Iterator[Tree]:
     _require_program(argv[0])
     if trace:
         secrets = _for_the_tracer(settings.identity)
-        argv, environment = _traced(argv, trace, list(secrets)), environment | secrets
+        argv, environment = _traced(argv, trace, settings.options.keep, list(secrets)), environment | secrets
     complaints, stderr = os.pipe()
     relayed = in_background(lambda: _relay(os.fdopen(complaints, "rb", buffering=0), settings.identity))
     try:
@@ -113,9 +113,9 @@ def _for_the_tracer(identity: Identity | None) -> dict[str, str]:
     return {f"TRACERIG_MASKED_{number}_KEY": each for number, each in enumerate(spellings)}
 
 
-def _traced(argv: list[str], trace: str, withheld: list[str]) -> list[str]:
+def _traced(argv: list[str], trace: str, keep: str, withheld: list[str]) -> list[str]:
     """The agent does not inherit the `withheld` variables: its sandbox would not know to remove them."""
-    tracer = tracing(trace, os.path.basename(argv[0]))
+    tracer = tracing(trace, os.path.basename(argv[0]), keep)
     if withheld:
         # env would take such a program for an assignment.
         runner = ["/bin/sh", "-c", 'exec "$0" "$@"'] if "=" in argv[0] else []

@@ -31,6 +31,7 @@ class Options:
     agent_args: Sequence[str] = ("acp",)
     output: str | None = None
     trace: str | None = None
+    keep: str = "all"
     max_turn_duration: int = 7200
     idle_timeout: int = 900
     permission_mode: str = "bypassPermissions"

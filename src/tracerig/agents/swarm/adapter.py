@@ -42,7 +42,8 @@ class Saved(Struct, frozen=True):
 
 
 class Adapter:
-    def __init__(self, agent: Agent, cwd: Path, session: Path, trace: bool) -> None:
+    def __init__(self, agent: Agent, cwd: Path, session: Path, trace: str | None) -> None:
+        """`trace` is what a trace of each turn keeps, or None for no trace."""
         self.orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._agent, self._cwd, self._file, self._trace = agent, cwd, session, trace
         self._saved = stored.load(session, Saved) if session.exists() else Saved()
@@ -98,7 +99,9 @@ class Adapter:
         try:
             if self._trace:
                 folder = Folder(self._file.parent)
-                agent = dataclasses.replace(agent, prefix=tracing(folder.next_trace(), folder.path.name))
+                agent = dataclasses.replace(
+                    agent, prefix=tracing(folder.next_trace(), folder.path.name, self._trace)
+                )
             self._turn = Turn(
                 agent,
                 self._prompt,
@@ -215,7 +218,7 @@ def main() -> None:
     for name in ("--vendor", "--exe", "--swarm-agent", "--session", "--cwd"):
         parser.add_argument(name, required=True)
     parser.add_argument("--arg", action="append", default=[])
-    parser.add_argument("--trace", action="store_true")
+    parser.add_argument("--trace", nargs="?", const="all")
     parser.add_argument("--model")
     parser.add_argument("task", nargs="?", default="")
     args = parser.parse_args()

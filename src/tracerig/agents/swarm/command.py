@@ -32,5 +32,5 @@ def _program(spec: Spec) -> list[str]:
         f"--vendor={spec.vendor}",
         f"--exe={spec.exe}",
         *(f"--arg={argument}" for argument in spec.args),
-        *(["--trace"] if spec.trace else []),
+        *([f"--trace={spec.keep}"] if spec.trace else []),
     ]

@@ -25,6 +25,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     model: str | None = None
     provider: str | None = None
     trace: bool = False
+    keep: str = "all"
 
 
 class State(Struct, frozen=True, kw_only=True):

@@ -82,6 +82,7 @@ class Swarm:
         model: str | None = None,
         provider: str | None = None,
         trace: bool = False,
+        keep: str = "all",
         env: Mapping[str, str] | None = None,
     ) -> Info:
         """Start `exe`, which speaks the protocol, or a `vendor`'s CLI. It outlives this process."""
@@ -92,6 +93,8 @@ class Swarm:
             raise InputError("there is nothing to run.", "Give --agent VENDOR or --exe PROGRAM.")
         if vendor and provider:
             raise InputError(f"{vendor} takes no --provider.", "Choose it in the CLI's own settings.")
+        if keep != "all" and (keep != "model" or not trace):
+            raise InputError(f"it cannot keep '{keep}'.", "Give --trace, and --keep all or --keep model.")
         spec = Spec(
             exe=_find(program, env),
             cwd=str(Path(cwd).resolve()),
@@ -100,6 +103,7 @@ class Swarm:
             model=model,
             provider=provider,
             trace=trace,
+            keep=keep,
         )
         keys = Keys(env)
         if variable := keys.name_in(" ".join([*args, model or "", provider or ""])):

@@ -61,7 +61,7 @@ class Watcher:
         folder, spec = self._folder, self._state.spec
         argv = child_argv(spec, inbox.bindable(folder.inbox), folder.session, task)
         if spec.trace and spec.vendor is None:
-            argv[:0] = tracing(folder.next_trace(), folder.path.name)
+            argv[:0] = tracing(folder.next_trace(), folder.path.name, spec.keep)
         env = self._env | {"PWD": spec.cwd}
         tree = Tree(argv, env=env, cwd=spec.cwd, stdout=subprocess.PIPE, stderr=subprocess.PIPE, hold=True)
         try:

@@ -62,7 +62,7 @@ def layers(data: bytes, budget: Budget, write_ahead_log: bytes = b"") -> Iterato
             for piece in pieces:
                 if found := cells(piece, b"" if way.through else write_ahead_log, budget):
                     waiting.append((found, way.into("SQLite")))
-            for how, inner in decompressed(whole, pieces, budget):
+            for how, inner in decompressed(whole, pieces, budget, way.through):
                 waiting.append((inner, way.into(how)))
         except Unopened as error:
             unopened = unopened or error

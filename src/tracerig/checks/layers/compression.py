@@ -18,7 +18,7 @@ LIMIT = 256 * 2**20
 _STEP = 1024
 # Of a stream that only seems to begin, so that a file of nothing but signatures ends too.
 _COST_OF_A_TRY = 256
-_SHORTEST = 6
+_SHORTEST, _LONG = 6, 4096
 _ERRORS = (zlib.error, OSError, EOFError, lzma.LZMAError, zstandard.ZstdError, brotli.error)
 _ZIP_MEMBER = struct.Struct("<6xHH16xHH")
 _ZIP_ENCRYPTED, _ZIP_DEFLATE, _ZIP_LZMA = 1, 8, 14
@@ -38,6 +38,8 @@ class Budget:
 
     def __init__(self) -> None:
         self.left = LIMIT
+        # The first bytes of each long stream that broke off.
+        self.broken: set[bytes] = set()
 
     def spend(self, size: int) -> None:
         self.left -= size
@@ -85,14 +87,16 @@ _SIGNATURES = [
 UNMARKED = ("brotli", "deflate", "zlib")
 
 
-def decompressed(whole: bytes, pieces: Sequence[bytes], budget: Budget) -> Iterator[tuple[str, list[bytes]]]:
+def decompressed(
+    whole: bytes, pieces: Sequence[bytes], budget: Budget, through: Sequence[str]
+) -> Iterator[tuple[str, list[bytes]]]:
     """Each format that `whole`, which is `pieces` joined, has streams of, with their contents."""
     found: dict[str, list[bytes]] = defaultdict(list)
     unopened = None
     try:
         # None of them is ASCII for long, and most of what a tracer keeps is.
         if not whole.isascii() or b"\0" in whole or len(whole) < _STEP:
-            _search(memoryview(whole), whole, pieces, budget, found)
+            _search(whole, pieces, budget, through, found)
     except Unopened as error:
         unopened = error
     yield from found.items()
@@ -101,10 +105,22 @@ def decompressed(whole: bytes, pieces: Sequence[bytes], budget: Budget) -> Itera
 
 
 def _search(
-    view: memoryview, whole: bytes, pieces: Sequence[bytes], budget: Budget, found: dict[str, list[bytes]]
+    whole: bytes,
+    pieces: Sequence[bytes],
+    budget: Budget,
+    through: Sequence[str],
+    found: dict[str, list[bytes]],
 ) -> None:
+    view = memoryview(whole)
+
     def read(name: str, data: memoryview, kind: str = "") -> int:
         content, used = _read(_READERS[kind or name], data, budget)
+        if not used and len(content) > _LONG:
+            # Noise is stored as it is. A broken stream of it runs on into its neighbours, which then seem to
+            # lie inside it, and so on without end.
+            if name in through and bytes(data[:_COST_OF_A_TRY]) in budget.broken:
+                content = b""
+            budget.broken.add(bytes(data[:_COST_OF_A_TRY]))
         budget.spend(max(len(content), _COST_OF_A_TRY))
         if content:
             found[name].append(content)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from tracerig.recorder.probes.jdk.classfile import INTEGER, INTERFACE_METHOD, METHOD, ClassFile, u2
 
 _PLAIN = {
-    "aconst_null": 0x01, "aaload": 0x32, "aastore": 0x53, "pop": 0x57, "dup": 0x59, "swap": 0x5F, "iadd": 0x60,
-    "isub": 0x64, "imul": 0x68, "ireturn": 0xAC, "areturn": 0xB0, "return": 0xB1,
+    "aconst_null": 0x01, "aaload": 0x32, "aastore": 0x53, "pop": 0x57, "dup": 0x59, "swap": 0x5F,
+    "iadd": 0x60, "isub": 0x64, "imul": 0x68, "ireturn": 0xAC, "areturn": 0xB0, "return": 0xB1,
 }  # fmt: skip
 _ON_BYTES = {"iload": 0x15, "aload": 0x19, "istore": 0x36, "astore": 0x3A, "iinc": 0x84, "newarray": 0xBC}
 _JUMPS = {"ifgt": 0x9D, "ifle": 0x9E, "goto": 0xA7}

@@ -105,7 +105,7 @@ class ClassFile:
         return u2(self.utf8(name)) + len(body).to_bytes(4) + body
 
     def padded_to(self, size: int) -> bytes:
-        """A JVM refuses bytes after the end of a class, but passes over an attribute that it does not know."""
+        """A JVM refuses bytes after the end of a class, but passes over an unknown attribute."""
         empty = self.attribute("tracerig", b"")
         methods = (u2(*method[:3]) + method.attributes for method in self.methods)
         head = self._data[:8] + u2(len(self._pool)) + b"".join(self._pool) + self._before_methods

@@ -70,7 +70,8 @@ def _socket_output(owner: ClassFile, channel: Open) -> None:
     _wrap(
         owner,
         "deliver ([BII)V",
-        f"""int {sent.tag} ; aload 0 ; getfield tc ; {_array_of(_SLICE)} ; iload 3 ; static {owner.name} {_REPORT}
+        f"""int {sent.tag} ; aload 0 ; getfield tc ; {_array_of(_SLICE)} ; iload 3
+        static {owner.name} {_REPORT}
         aload 0 ; aload 1 ; iload 2 ; iload 3 ; ORIGINAL ; return""",
     )
     _add_report(owner, sent)
@@ -125,13 +126,14 @@ def _add(owner: ClassFile, signature: str, text: str, variables: list[str]) -> N
 
 
 def _add_views(owner: ClassFile) -> None:
-    """views(buffers, offset, length) has their positions before a call. Bad arguments are the call's to refuse."""
+    """views(buffers, offset, length) has their positions before a call. It never throws."""
     text = f"""aload 0 ; iload 1 ; iload 1 ; iload 2 ; iadd
         static java/util/Arrays copyOfRange ([Ljava/lang/Object;II)[Ljava/lang/Object;
         checkcast {_MANY} ; astore 0
     next:
         iload 2 ; ifle done ; iinc 2 -1
-        aload 0 ; iload 2 ; aload 0 ; iload 2 ; aaload ; virtual {_BUFFER} duplicate (){_ONE} ; aastore ; goto next
+        aload 0 ; iload 2 ; aload 0 ; iload 2 ; aaload ; virtual {_BUFFER} duplicate (){_ONE}
+        aastore ; goto next
     done:
         aload 0 ; areturn
     failed:
@@ -140,15 +142,15 @@ def _add_views(owner: ClassFile) -> None:
 
 
 def _add_report(owner: ClassFile, channel: Channel) -> None:
-    """report(tag, connection, views, count) writes that many bytes of the views to the engine's descriptor."""
+    """report(tag, connection, views, count) writes that many of their bytes to the engine."""
     package = "jdk/internal/access" if owner.major > _JAVA_11 else "jdk/internal/misc"
     access, descriptor = f"{package}/JavaIOFileDescriptorAccess", "java/io/FileDescriptor"
     view, put = "aload 2 ; iload 4 ; aaload", f"virtual {_BUFFER} putInt (I){_ONE}"
     text = f"""int 0 ; istore 4 ; int 0 ; istore 5 ; aconst_null ; astore 6
     next:
         iload 3 ; ifle done
-        {view} ; virtual {_BUFFER} remaining ()I ; iload 3 ; {_MIN} ; int {channel.most_bytes} ; {_MIN} ; istore 5
-        iload 5 ; ifgt some ; iinc 4 1 ; goto next
+        {view} ; virtual {_BUFFER} remaining ()I ; iload 3 ; {_MIN} ; int {channel.most_bytes} ; {_MIN}
+        istore 5 ; iload 5 ; ifgt some ; iinc 4 1 ; goto next
     some:
         iload 5 ; int 8 ; iadd ; newarray {_BYTE_ARRAY} ; astore 6
         aload 6 ; static {_BUFFER} wrap ([B){_ONE} ; iload 0 ; {put}

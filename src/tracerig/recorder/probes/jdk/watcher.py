@@ -1,4 +1,4 @@
-"""Watches a JVM read classes from its image. It first asks for a class's place and size, and then for its bytes."""
+"""Watches a JVM read classes from its image. It asks for a class's place and size, then for its bytes."""
 
 from collections.abc import Callable
 

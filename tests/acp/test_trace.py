@@ -42,12 +42,13 @@ def test_a_trace_is_finished_after_a_signal_and_never_keeps_the_key(start, tmp_p
 def test_only_the_tracer_is_told_the_keys_other_spellings(start, tmp_path, name):
     (agent := tmp_path / name).write_text(f'#!/bin/sh\nenv > seen\nexec "{sys.executable}" -S "{AGENT}"\n')
     agent.chmod(0o700)
-    run = start("--agent-command", agent, "--trace", "t.db", key=True)
+    run = start("--agent-command", agent, "--trace", "t.db", "--keep", "model", key=True)
     assert run.finish().record == COMPLETED
     seen = (run.folder / "seen").read_text().lower().splitlines()
     assert [line for line in seen if NSEC in line or line.endswith(KEY)] == [f"buzz_private_key={KEY}"]
     with open_trace(run.folder / "t.db") as trace:
         assert trace.run.name == name
+        assert "model-rows" in trace.run.captured
 
 
 def send_then_act(start, tmp_path, body, headers):

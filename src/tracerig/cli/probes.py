@@ -61,7 +61,7 @@ def _print_plan(plan: Plan) -> None:
         is_unfollowed = (point.direction, point.convention) == ("control", "candidate")
         note = "  (not followed: a call degrades the trace)" if is_unfollowed else ""
         print(f"  {point.offset:#11x}  {point.direction:<8}  {point.symbol}{note}")
-    if any(point.direction == "unknown" for point in plan.points):
+    if plan.library == "rustls" and any(point.direction == "unknown" for point in plan.points):
         print("  These are candidates. The first traced run that uses this library settles them.")
 
 

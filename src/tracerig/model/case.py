@@ -187,12 +187,8 @@ def _load_run(table: Mapping[str, Any], file: Path) -> Run:
             raise InputError(f"{where} has the unknown placeholder ${{{name}}}.", suggest(name, PLACEHOLDERS))
     if "api_key" in template.names([texts, run.prompt, msgspec.to_builtins((run.provider, run.expect))]):
         raise InputError(f"{where} would write ${{api_key}} to a file.", "Pass the key in `env`.")
-    if (
-        name := min(
-            template.names(msgspec.to_builtins((run.provider, run.expect))) & _NOT_FOR_THE_PROVIDER,
-            default=None,
-        )
-    ) is not None:
+    if early := template.names(msgspec.to_builtins((run.provider, run.expect))) & _NOT_FOR_THE_PROVIDER:
+        name = min(early)
         raise InputError(f"{where} has ${{{name}}} in `provider` or `expect`.", "It has no value there.")
     if not template.names(run.prompt) <= {"marker", "tool_marker"}:
         raise InputError(

@@ -8,7 +8,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tracerig.errors import TracerigError
 from tracerig.recorder.capture import LaunchError, relaying_to
@@ -37,7 +37,7 @@ def in_background(record: Callable[[StandIn], Ending]) -> Ending:
     return ending
 
 
-def _receive(channel: BinaryIO) -> tuple:  # type: ignore[type-arg]
+def _receive(channel: BinaryIO) -> tuple[Any, ...]:
     try:
         kind, *fields = marshal.load(channel)
     except EOFError:
@@ -52,7 +52,7 @@ class _Channel:
         self.pid = stand_in
         self._descriptor: int | None = descriptor
 
-    def send(self, *message: object) -> None:
+    def send(self, *message: str | int | None) -> None:
         if self._descriptor is not None:
             os.write(self._descriptor, marshal.dumps(message))
 

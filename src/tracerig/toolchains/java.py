@@ -1,7 +1,11 @@
 """A Java program, with the jars that a pom.xml names. What a case runs is a script that starts the JVM."""
 
+import contextlib
 import os
 import shlex
+import ssl
+import warnings
+from pathlib import Path
 
 from tracerig.toolchains import tools
 from tracerig.toolchains.cache import Cache, contents
@@ -27,10 +31,12 @@ class JavaRecipe(Recipe, frozen=True, kw_only=True, tag="java"):
 
         def fetch(job: Job) -> None:
             places = [f"-Dmaven.repo.local={cache.root / 'maven'}", f"-DoutputDirectory={job.folder}"]
+            trust = _trust_options(job.folder / "trust.p12")
             pom = job.folder / "pom.xml"
             pom.write_bytes((self.folder / self.pom).read_bytes())
             job.run(
-                [tools.find("mvn", cache).path, "--batch-mode", "--file", pom, *places, _COPY_JARS], env=env
+                [tools.find("mvn", cache).path, "--batch-mode", "--file", pom, *places, *trust, _COPY_JARS],
+                env=env,
             )
 
         jars = []
@@ -41,17 +47,8 @@ class JavaRecipe(Recipe, frozen=True, kw_only=True, tag="java"):
 
         def compile_all(job: Job) -> None:
             path = os.pathsep.join([str(job.folder), *jars])
-            javac = [
-                java.path.with_name("javac"),
-                *_LINT,
-                "-encoding",
-                "UTF-8",
-                "-cp",
-                path,
-                "-d",
-                job.folder,
-            ]
-            job.run([*javac, *self.sources], env=env, cwd=self.folder)
+            options = [*_LINT, "-encoding", "UTF-8", "-cp", path, "-d", str(job.folder)]
+            job.run([java.path.with_name("javac"), *options, *self.sources], env=env, cwd=self.folder)
             start = shlex.join([str(java.path), *self.options, "-cp", path, self.main])
             (job.folder / self.name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {start} "$@"\n'))
             (job.folder / self.name).chmod(0o755)
@@ -66,3 +63,20 @@ class JavaRecipe(Recipe, frozen=True, kw_only=True, tag="java"):
         ]
         folder = cache.entry(self.name, inputs, compile_all, title=self.name)
         return self.artifact(folder / self.name, f"java {java.version}")
+
+
+def _trust_options(store: Path) -> list[str]:
+    """A JDK has authorities of its own, and a provisioned one knows nothing of the machine's."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.serialization import pkcs12
+
+    certificates = []
+    for each in ssl.create_default_context().get_ca_certs(binary_form=True):
+        # Some old authorities have a serial number that is no longer allowed.
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
+            certificates.append(pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(each), None))
+    if not certificates:
+        return []
+    store.write_bytes(pkcs12.serialize_java_truststore(certificates, serialization.NoEncryption()))
+    return [f"-Djavax.net.ssl.trustStore={store}"]

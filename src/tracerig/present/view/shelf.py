@@ -34,7 +34,8 @@ class Shelf:
 
     def put_bytes(self, data: bytes, allowance: int) -> tuple[list[Place], int]:
         """In chunks, a character to a byte, until `allowance` bytes were new. Also gives how many it took."""
-        places, size = [], 0
+        places: list[Place] = []
+        size = 0
         for chunk in chunks(data, _CHUNK_BYTES):
             digest = b"bytes" + hashlib.sha256(chunk).digest()
             if digest not in self._places:

@@ -89,7 +89,7 @@ class Pairing:
         """Returns the session that it carried."""
         if socket := self._sockets.pop(number, None):
             socket.claim = after(socket.claim, "close")
-        return socket and socket.session
+        return socket.session if socket else None
 
     def image_gone(self, pid: int) -> None:
         self._processes.pop(pid, None)

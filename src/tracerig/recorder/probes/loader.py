@@ -35,7 +35,7 @@ class _Needs(NamedTuple):
 
 
 def libraries(program: Path) -> Libraries:
-    """All that an ELF file needs, directly or not; for a Python interpreter, its `_ssl` module too."""
+    """All that an ELF file needs, directly or not; and what Python or Java will load for TLS."""
     from_environment = _split(os.environ.get("LD_LIBRARY_PATH", ""), program.resolve())
     system = [*_configured(_CONFIG, set()), *_DEFAULT_FOLDERS]
     result = Libraries([], [])
@@ -45,6 +45,7 @@ def libraries(program: Path) -> Libraries:
     if module := _ssl_module(program, own.names):
         result.found.append(module)
         waiting.append((_needs(module), own.rpath))
+    result.found.extend(_image_reader(program, own.names))
     while waiting:
         needs, inherited = waiting.popleft()
         # RPATH comes first and is handed down; RUNPATH overrules it, comes later and is not.
@@ -112,6 +113,11 @@ def _ssl_module(program: Path, needed: list[str]) -> Path | None:
         for module in sorted(folder.parent.glob(f"lib*/{version}/lib-dynload/_ssl.*so")):
             return module
     return None
+
+
+def _image_reader(program: Path, needed: list[str]) -> list[Path]:
+    reader = program.resolve().parent.parent / "lib/libjimage.so"
+    return [reader] if "libjli.so" in needed and reader.is_file() else []
 
 
 def _virtualenv_home(program: Path) -> Iterator[Path]:

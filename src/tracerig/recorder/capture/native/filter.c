@@ -65,7 +65,10 @@ static void begin(Filter *filter) {
 
 /* Every call that uses, copies, replaces or closes one of these descriptors. */
 static void descriptor_rules(Filter *filter, Trap trap) {
-#define IN_TRAP(argument) {argument, ANY, trap.first, trap.last}
+#define IN_TRAP(argument)                                                                                    \
+    {                                                                                                        \
+        argument, ANY, trap.first, trap.last                                                                 \
+    }
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
         if (transfer->writes || trap.reads) RULE(filter, transfer->number, IN_TRAP(transfer->fd));
     static const int first_argument[] = {SYS_close, SYS_connect, SYS_dup, SYS_dup2, SYS_dup3};

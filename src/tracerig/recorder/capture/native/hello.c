@@ -14,7 +14,8 @@ static int search(Task *task, uint64_t address, size_t size, Socket **found) {
     size = memory_read(task, address, bytes, size);
     EACH(Descriptor, held, task->process->descriptors) {
         Socket *socket = held->socket;
-        if (!is_untied(socket) || socket == *found || !memmem(bytes, size, socket->random, RANDOM_BYTES)) continue;
+        if (!is_untied(socket) || socket == *found || !memmem(bytes, size, socket->random, RANDOM_BYTES))
+            continue;
         *found = socket;
         count++;
     }

@@ -12,7 +12,7 @@ bool model_only;
 
 static bool begins(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
 
-/* A whole head that fetches or stores a file. An upgrade, an event stream and a stored reply are fetched too. */
+/* A whole head that fetches or stores a file. Event streams and stored replies are fetched too. */
 static bool is_other_request(const char *data, size_t size) {
     static const char *const signs[] = {"upgrade", "event-stream", "\nmcp-", "/responses"};
     char head[KEEP_HEAD_BYTES + 1];
@@ -22,7 +22,8 @@ static bool is_other_request(const char *data, size_t size) {
     head[end - data] = '\0';
     for (size_t index = 0; index < COUNT(signs); index++)
         if (strstr(head, signs[index])) return false;
-    return begins(head, "put ") || ((begins(head, "get ") || begins(head, "head ")) && end + 4 == data + size);
+    return begins(head, "put ") ||
+           ((begins(head, "get ") || begins(head, "head ")) && end + 4 == data + size);
 }
 
 /* HTTP/1 answers in turn, so a request settles everything up to the next one. */

@@ -67,7 +67,8 @@ bool queue_is_behind(void) { return filled > emptied; }
 
 uint64_t queue_mark(void) { return filled; }
 
-/* Whether the consumer has taken the blocks that were full at the mark. If not, its next take gives a tick. */
+/* Whether the consumer has taken the blocks that were full at the mark. If not, its next take gives a tick.
+ */
 bool queue_has_reached(uint64_t mark) {
     awaited = true;
     return emptied >= mark;

@@ -1,5 +1,6 @@
 /* Plaintext that code inside the child reports by itself, as a JVM's rewritten classes do. It writes a header
- * and the bytes to the descriptor STUB_MAGIC, which the filter traps, and the engine plays the kernel's part. */
+ * and the bytes to the descriptor STUB_MAGIC, which the filter traps, and the engine plays the kernel's part.
+ */
 #include "keep.h"
 #include "probes.h"
 

@@ -1,7 +1,7 @@
 /* Under ptrace even an ignored signal wakes a thread, and so does the engine's own PTRACE_INTERRUPT. The
  * kernel restarts most calls by itself. Those that it fails with EINTR, or cuts short, are resumed here. */
-#include "queue.h"
 #include "resume.h"
+#include "queue.h"
 #include "signals.h"
 #include "tracee.h"
 

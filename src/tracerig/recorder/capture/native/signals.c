@@ -140,7 +140,8 @@ static bool is_shells_job(void) {
 int signals_deliver(Task *task, int signal) {
     siginfo_t info;
     if (task->process->pid != root || ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info)) return signal;
-    bool relayed = info.si_code == SI_QUEUE && (info.si_pid == getpid() || (stand_in && info.si_pid == stand_in));
+    bool relayed =
+        info.si_code == SI_QUEUE && (info.si_pid == getpid() || (stand_in && info.si_pid == stand_in));
     if (relayed) {
         info.si_code = SI_USER;
         info.si_pid = info.si_value.sival_int;

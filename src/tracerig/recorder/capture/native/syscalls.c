@@ -83,9 +83,10 @@ void syscall_entered(Task *task) {
         break;
     case SYS_clone: /* only with CLONE_UNTRACED */
     case SYS_ptrace:
-        notice(task->process->pid, false,
-               "program-changed it needs ptrace, which a traced program cannot use. If that is LeakSanitizer, "
-               "set ASAN_OPTIONS=detect_leaks=0 (or LSAN_OPTIONS). Run a debugger or strace outside tracerig");
+        notice(
+            task->process->pid, false,
+            "program-changed it needs ptrace, which a traced program cannot use. If that is LeakSanitizer, "
+            "set ASAN_OPTIONS=detect_leaks=0 (or LSAN_OPTIONS). Run a debugger or strace outside tracerig");
         break;
     case SYS_seccomp: on_sandbox(task->process); break;
     case SYS_prctl:

@@ -78,7 +78,8 @@ static bool classify(Task *task, Socket *socket, size_t count, uint64_t total) {
     bool tls = socket->state == SOCKET_UNKNOWN ? begins_record(&head) : begins_client_hello(&head);
     socket->speaks_http = socket->sent + socket->skipped == 0 && begins_request(&head);
     uint8_t hello[RANDOM_AT + RANDOM_BYTES];
-    if (begins_client_hello(&head) && memory_gather(task, spans, count, hello, sizeof hello) == sizeof hello) {
+    if (begins_client_hello(&head) &&
+        memory_gather(task, spans, count, hello, sizeof hello) == sizeof hello) {
         memcpy(socket->random, hello + RANDOM_AT, RANDOM_BYTES);
         socket->has_hello = true;
     }
@@ -90,7 +91,8 @@ static bool classify(Task *task, Socket *socket, size_t count, uint64_t total) {
 static bool skips(Task *task, Socket *socket, size_t count, uint64_t total) {
     if (!model_only || socket->state != SOCKET_PLAIN) return false;
     char head[KEEP_HEAD_BYTES];
-    socket->interest = keep_after_write(socket->interest, head, memory_gather(task, spans, count, head, sizeof head));
+    socket->interest =
+        keep_after_write(socket->interest, head, memory_gather(task, spans, count, head, sizeof head));
     /* A file that is sent before anything else may hold a request. */
     if (!count && !socket->skipped && socket->interest == INTEREST_NONE) socket->interest = INTEREST_ASKED;
     if (socket->interest != INTEREST_NONE) return false;

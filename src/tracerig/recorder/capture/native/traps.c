@@ -76,7 +76,8 @@ static void restart_reader(Task *task, void *trapped_fd) {
     char text[256];
     int number, status;
     unsigned fd;
-    if (task == stopped || task->process != stopped->process || task->awaits_exit || task->parked_until) return;
+    if (task == stopped || task->process != stopped->process || task->awaits_exit || task->parked_until)
+        return;
     if (proc_read(task->tid, "syscall", text, sizeof text) <= 0) return;
     if (sscanf(text, "%d %x", &number, &fd) != 2 || fd != *(unsigned *)trapped_fd) return;
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++) {

@@ -22,6 +22,7 @@ from tracerig.recorder.probes.jdk.classfile import (
 )
 
 Open = Callable[[str, Content], Channel]
+Rewrite = Callable[[ClassFile, Open], None]
 
 _BUFFER, _RESULT = "java/nio/ByteBuffer", "javax/net/ssl/SSLEngineResult"
 _ONE, _MANY = f"L{_BUFFER};", f"[L{_BUFFER};"
@@ -91,7 +92,7 @@ def _socket_input(owner: ClassFile, channel: Open) -> None:
 
 
 # Each raises LookupError if the class is not as it is in Java 11 to 25.
-REWRITERS = {
+REWRITERS: dict[bytes, Rewrite] = {
     b"sun/security/ssl/SSLEngineImpl.class": _engine,
     b"sun/security/ssl/SSLSocketOutputRecord.class": _socket_output,
     b"sun/security/ssl/SSLSocketImpl$AppInputStream.class": _socket_input,

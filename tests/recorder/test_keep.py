@@ -112,3 +112,22 @@ def test_a_call_in_tiny_writes_after_a_download_is_kept(run):
 def test_the_closing_line_names_the_flag_when_other_traffic_is_most_of_a_trace(run):
     assert "3 MB of it is other traffic, which --keep model leaves out" in run('ask("GET", "/big"); call()')
     assert "--keep" not in run('ask("GET", "/small"); call()')
+
+
+@pytest.mark.parametrize(
+    "before", ["", "import threading; threading.Timer(0.5, int).start()"], ids=["alone", "threads"]
+)
+def test_another_protocol_is_counted_and_a_late_call_is_still_seen(run, path, before):
+    steps = f"""
+        import os
+        {before}
+        connection.connect()
+        [os.getppid() for _ in range(99)]
+        call()
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            with socket.create_connection(listener.getsockname()) as other, listener.accept()[0] as peer:
+                for _ in range(100):
+                    other.sendall(b"*1 OTHER"), peer.recv(99), peer.sendall(b"+OK"), other.recv(99)
+                other.close()
+    """
+    assert "; 1,100 bytes of other traffic left out" in run(steps, "--keep", "model", "--expect-calls", "1")

@@ -15,6 +15,8 @@ from tracerig.recorder.processes import Process
 from tracerig.tracefile.records import Diagnostic, Row
 from tracerig.tracefile.writer import Writer
 
+_BULK_BYTES = 1 << 20
+
 
 class Connection:
     """The decoder is given the true bytes, and what it reports is masked afterwards.
@@ -82,8 +84,9 @@ class Connection:
                 held.appendleft((event, size - len(data)))
             row = Row(self._stream, direction, event.time_ns, event.pid, event.symbol, data, 0)
             rows += self._rows[direction].feed(row)
+        bulk = self.sorter.other_bytes > _BULK_BYTES and not self._decoder.of_interest
         for row in self.sorter.sort(rows):
-            self._writer.add_row(row)
+            self._writer.add_row(row, bulk=bulk)
 
     def _store_last(self, direction: Direction, safe: bytes) -> None:
         """Before a gap or the end, nothing more can be waited for."""

@@ -47,21 +47,28 @@ class Packer:
             end = its_start + size
         return [*pieces, (block, start, end - start)][1:]
 
+    def put_unsought(self, data: bytes) -> list[Piece]:
+        """Without looking for it, or remembering it. That halves the time, for what rarely comes twice."""
+        view, step = memoryview(data), _BLOCK_BYTES // 2
+        return [self._append(view[at : at + step]) for at in range(0, len(data), step)]
+
     def take_blocks(self) -> list[tuple[int, bytes]]:
         self._seal()
         sealed, self._sealed = self._sealed, []
         return sealed
 
     def _place(self, digest: bytes, chunk: memoryview) -> Piece:
-        if (piece := self._older.get(digest)) is None:
-            if len(self._filling) >= _BLOCK_BYTES:
-                self._seal()
-            piece = self._block, len(self._filling), len(chunk)
-            self._filling += chunk
+        piece = self._older.get(digest) or self._append(chunk)
         if len(self._recent) >= _CHUNKS_REMEMBERED:
             self._older, self._recent = self._recent, {}
         self._recent[digest] = piece
         return piece
+
+    def _append(self, chunk: memoryview) -> Piece:
+        if len(self._filling) >= _BLOCK_BYTES:
+            self._seal()
+        self._filling += chunk
+        return self._block, len(self._filling) - len(chunk), len(chunk)
 
     def _seal(self) -> None:
         if self._filling:

@@ -55,6 +55,8 @@ class Writer:
         self._revisions = count(1)
         self._packer = Packer()
         self._rows: list[Row] = []
+        # The streams among those whose content is looked for in the trace.
+        self._sought: set[int] = set()
         self._statements: list[tuple[str, tuple[Any, ...]]] = []
         self._waiting_bytes = 0
         self._committed_at = 0.0
@@ -77,7 +79,10 @@ class Writer:
         """Or replace it, when more has become known."""
         self._queue(f"REPLACE INTO streams VALUES (?, {_NOW}, ?)", stream.id, _json(stream))
 
-    def add_row(self, row: Row) -> None:
+    def add_row(self, row: Row, *, bulk: bool = False) -> None:
+        """`bulk` is part of a long transfer that is not a model's."""
+        if not bulk:
+            self._sought.add(row.stream)
         self._rows.append(row)
         self._waiting_bytes += len(row.data)
 
@@ -166,11 +171,12 @@ class Writer:
         lanes: defaultdict[tuple[int, str], list[bytes]] = defaultdict(list)
         for row in rows:
             lanes[row.stream, row.direction].append(row.data)
-        shares = {
-            lane: deal(self._packer.put(joined), map(len, datas))
-            for lane, datas in lanes.items()
-            if len(joined := b"".join(datas)) >= _PACKED_ROW_BYTES
-        }
+        shares = {}
+        for lane, datas in lanes.items():
+            if len(joined := b"".join(datas)) >= _PACKED_ROW_BYTES:
+                put = self._packer.put if lane[0] in self._sought else self._packer.put_unsought
+                shares[lane] = deal(put(joined), map(len, datas))
+        self._sought.clear()
         for row in rows:
             share = shares.get((row.stream, row.direction))
             fields = row.stream, row.direction, row.time_ns, row.pid, row.symbol, row.lost

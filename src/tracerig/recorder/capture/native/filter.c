@@ -1,6 +1,7 @@
 /* The seccomp programs. A filter sees a descriptor's number, not its type, so sockets are moved to
  * a reserved range and only that is trapped. Reads there are not: a later filter can add a trap but
  * none can remove one, so reads are trapped descriptor by descriptor, once a socket proves plain. */
+#include "keep.h"
 #include "resume.h"
 #include "sockets.h"
 #include "traps.h"
@@ -15,7 +16,7 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 
-Trap reserved;
+Trap reserved, quiet;
 
 /* Holds when the low half of that argument, masked, lies in first..last. */
 typedef struct {
@@ -63,14 +64,15 @@ static void begin(Filter *filter) {
     load(filter, offsetof(struct seccomp_data, nr));
 }
 
-/* Every call that uses, copies, replaces or closes one of these descriptors. */
-static void descriptor_rules(Filter *filter, Trap trap) {
+/* Every call that moves bytes on one of `used`, or that copies, replaces or closes one of `trap`. */
+static void descriptor_rules(Filter *filter, Trap used, Trap trap) {
 #define IN_TRAP(argument)                                                                                    \
     {                                                                                                        \
         argument, ANY, trap.first, trap.last                                                                 \
     }
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
-        if (transfer->writes || trap.reads) RULE(filter, transfer->number, IN_TRAP(transfer->fd));
+        if (used.depth >= (transfer->writes ? DEPTH_WRITES : DEPTH_READS))
+            RULE(filter, transfer->number, {transfer->fd, ANY, used.first, used.last});
     static const int first_argument[] = {SYS_close, SYS_connect, SYS_dup, SYS_dup2, SYS_dup3};
     for (size_t index = 0; index < COUNT(first_argument); index++)
         RULE(filter, first_argument[index], IN_TRAP(0));
@@ -82,7 +84,7 @@ static void descriptor_rules(Filter *filter, Trap trap) {
 
 void filter_trap(Filter *filter, Trap trap) {
     begin(filter);
-    descriptor_rules(filter, trap);
+    descriptor_rules(filter, trap, trap);
     answer(filter, SECCOMP_RET_ALLOW);
 }
 
@@ -91,12 +93,13 @@ void filter_base(Filter *filter) {
     struct rlimit limit = {FD_SETSIZE, FD_SETSIZE};
     getrlimit(RLIMIT_NOFILE, &limit);
     unsigned end = (unsigned)MIN(limit.rlim_cur, FD_SETSIZE);
-    reserved = (Trap){end - end / 4, end - 1, false};
+    quiet = (Trap){model_only ? end - end / 16 : end, end - 1, DEPTH_CONTROL};
+    reserved = (Trap){end - end / 4, quiet.first - 1, DEPTH_WRITES};
 
     begin(filter);
     RULE(filter, SYS_getpid, EQUALS(0, STUB_MAGIC));
     RULE(filter, SYS_write, EQUALS(0, STUB_MAGIC));
-    descriptor_rules(filter, reserved);
+    descriptor_rules(filter, reserved, (Trap){reserved.first, quiet.last, DEPTH_CONTROL});
     for (const Wait *wait = waits; wait < waits + wait_count; wait++)
         if (wait->limit == LIMIT_MS || wait->limit == LIMIT_TIMESPEC)
             RULE(filter, wait->number, {wait->where, ANY, 1, wait->limit == LIMIT_MS ? INT32_MAX : ANY});

@@ -94,26 +94,30 @@ void socket_connected(Task *task, Socket *socket, uint64_t address, uint64_t siz
         /* With no probes there is no TLS whose speed matters. */
         socket->wants_reads |= !process->sites.count || process->tasks > 1;
         socket->watched = !socket->wants_reads;
-        if (socket->watched) task->steps = STEPS;
     }
+    socket->quiet &= !client_first && process->tasks == 1 && task->call.number == SYS_connect;
+    socket->watched |= socket->quiet;
+    if (socket->watched) task->steps = STEPS;
     traps_update(task);
 }
 
-/* Whether a watched socket has yet to show what it carries. With `trap`, its reads are trapped instead. */
+/* Whether a watched socket has yet to show what it carries. With `trap`, a filter takes over. */
 bool sockets_undecided(Process *process, bool trap) {
     bool any = false;
     EACH(Descriptor, held, process->descriptors) {
         Socket *socket = held->socket;
         if (!socket->watched || socket->state != SOCKET_UNKNOWN) continue;
-        socket->wants_reads |= trap;
-        any |= !socket->wants_reads;
+        socket->wants_reads |= trap && !model_only;
+        socket->quiet &= !trap;
+        any |= model_only ? socket->quiet : !socket->wants_reads;
     }
     return any;
 }
 
-bool socket_needs_reads(const Socket *socket) {
-    if (socket->state != SOCKET_PLAIN) return socket->state == SOCKET_UNKNOWN && socket->wants_reads;
-    return !model_only || socket->interest != INTEREST_NONE || socket->wants_reads;
+Depth socket_depth(const Socket *socket) {
+    bool followed = socket->state == SOCKET_PLAIN && (!model_only || socket->interest != INTEREST_NONE);
+    if (followed || (socket->wants_reads && socket->state != SOCKET_TLS)) return DEPTH_READS;
+    return socket->quiet ? DEPTH_CONTROL : DEPTH_WRITES;
 }
 
 void socket_classify(Task *task, Socket *socket, SocketState state) {
@@ -158,6 +162,7 @@ void socket_audit(Task *task, int fd) {
         return;
     const struct tcp_info *info = &answers.info;
     int64_t unsent = (int64_t)(info->tcpi_bytes_sent - info->tcpi_bytes_retrans - socket->sent);
+    if (socket->quiet) socket->skipped = (uint64_t)unsent + info->tcpi_notsent_bytes;
     report_unseen(task, socket, RECORD_LOST_OUTBOUND, unsent - (int64_t)socket->skipped);
     /* A write may have sent less than it asked to. */
     socket->skipped = MIN(socket->skipped, (uint64_t)(unsent + info->tcpi_notsent_bytes));
@@ -172,6 +177,7 @@ void socket_audit(Task *task, int fd) {
 bool sockets_shared(Process *process) {
     bool any = false;
     EACH(Descriptor, held, process->descriptors) {
+        if (held->socket->quiet && held->socket->state == SOCKET_PLAIN) continue;
         held->socket->wants_reads |= held->socket->port != 0;
         any |= held->socket->state == SOCKET_UNKNOWN || held->socket->state == SOCKET_PLAIN;
     }

@@ -9,6 +9,8 @@ typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS, SOCKET_QUIC, SOCKET_IGN
 
 /* With `model_only`, what a connection's latest request says of its traffic. See keep.c. */
 typedef enum { INTEREST_NONE, INTEREST_ASKED, INTEREST_ANSWERED, INTEREST_ALWAYS } Interest;
+/* What is trapped on a descriptor: only its connecting, copying and closing, or its writes too, or all. */
+typedef enum { DEPTH_CONTROL, DEPTH_WRITES, DEPTH_READS } Depth;
 /* The random bytes in a ClientHello's record. */
 enum { RANDOM_AT = 11, RANDOM_BYTES = 32 };
 
@@ -29,6 +31,7 @@ typedef struct Socket {
     bool audited;     /* or its counts do not start at zero */
     uint64_t sent, received;
     Interest interest;
+    bool quiet;       /* its writes need no trap, for now or for good */
     bool skips;       /* some of its traffic was left out on purpose, */
     uint64_t skipped; /* and its writes asked to send this much of that */
     bool has_hello;
@@ -47,7 +50,7 @@ Record socket_record(const Task *task, const Socket *socket, RecordKind kind);
 void socket_attach(Process *process, int fd, Socket *socket);
 void socket_detach(Process *process, int fd);
 void socket_connected(Task *task, Socket *socket, uint64_t address, uint64_t size);
-bool socket_needs_reads(const Socket *socket);
+Depth socket_depth(const Socket *socket);
 void socket_classify(Task *task, Socket *socket, SocketState state);
 void socket_call_ended(Task *task);
 void socket_audit(Task *task, int fd);
@@ -79,6 +82,7 @@ typedef struct Transfer {
 extern const Transfer transfers[];
 extern const size_t transfer_count;
 const Transfer *transfer_of(const Task *task);
+void transfer_glanced(Task *task, const Transfer *transfer, Socket *socket);
 void transfer_entered(Task *task, const Transfer *transfer);
 void transfer_returned(Task *task, long result);
 

@@ -1,4 +1,5 @@
 /* The trapped syscalls that make, copy and close sockets, load code, or hide or confine a process. */
+#include "keep.h"
 #include "probes.h"
 #include "queue.h"
 #include "sockets.h"
@@ -113,14 +114,18 @@ static void follow(Task *task, int fd, Socket *socket, bool movable) {
         socket_detach(task->process, fd);
         return;
     }
-    socket_attach(task->process, movable ? trap_move(task, fd) : fd, socket);
+    socket_attach(task->process, movable ? trap_move(task, fd, socket) : fd, socket);
     traps_update(task);
 }
 
 /* At a call of socket() that the filter has trapped. */
-static SocketKind kind_asked_for(const Task *task) {
-    if ((int)task->call.args[0] == AF_UNIX) return KIND_UNIX;
-    return (task->call.args[1] & SOCKET_TYPE_MASK) == SOCK_DGRAM ? KIND_UDP : KIND_TCP;
+static Socket *socket_asked_for(const Task *task) {
+    if ((int)task->call.args[0] == AF_UNIX) return socket_new(KIND_UNIX);
+    if ((task->call.args[1] & SOCKET_TYPE_MASK) == SOCK_DGRAM) return socket_new(KIND_UDP);
+    Socket *socket = socket_new(KIND_TCP);
+    /* A lone thread can be watched until its first write, which may show that no trap is needed. */
+    socket->quiet = model_only && task->process->tasks == 1;
+    return socket;
 }
 
 void syscall_returned(Task *task, long result) {
@@ -128,7 +133,7 @@ void syscall_returned(Task *task, long result) {
     if (task->socket) transfer_returned(task, result);
     else if (result < 0) return;
     else if (number == SYS_mmap) image_mapped(task, (uint64_t)result);
-    else if (number == SYS_socket) follow(task, (int)result, socket_new(kind_asked_for(task)), true);
+    else if (number == SYS_socket) follow(task, (int)result, socket_asked_for(task), true);
     else
         follow(task, (int)result, socket_find(task->process, task->call.args[0]),
                number == SYS_dup || number == SYS_fcntl);
@@ -139,7 +144,8 @@ void syscall_stepped(Task *task) {
     if (!task->steps) return;
     const Transfer *transfer = transfer_of(task);
     Socket *socket = transfer ? socket_find(task->process, task->call.args[transfer->fd]) : NULL;
-    if (socket && socket->watched && !transfer->writes) socket->wants_reads = true;
+    if (socket && socket->watched && socket->state == SOCKET_UNKNOWN)
+        transfer_glanced(task, transfer, socket);
     bool multiplies = task->call.number == SYS_clone || task->call.number == SYS_clone3;
     task->steps = sockets_undecided(task->process, task->steps == 1 || multiplies) ? task->steps - 1 : 0;
     traps_update(task);

@@ -110,6 +110,19 @@ static uint64_t flags_of(const Task *task, const Transfer *transfer) {
     return transfer->flags ? task->call.args[transfer->flags] : 0;
 }
 
+/* A watched socket's first read or write, before any filter has seen it. */
+void transfer_glanced(Task *task, const Transfer *transfer, Socket *socket) {
+    enum { SOCKS4 = 4, SOCKS5 = 5 };
+    if (!model_only) socket->wants_reads |= !transfer->writes;
+    if (!socket->quiet || !transfer->writes) return;
+    size_t count = load_spans(task, transfer->shape, 0);
+    Head head = load_head(task, count, spans_size(spans, count));
+    /* HTTP may come after a proxy's handshake too. */
+    socket->quiet = head.size && !may_begin_request(&head) && !begins_record(&head) &&
+                    head.bytes[0] != SOCKS4 && head.bytes[0] != SOCKS5 && memcmp(head.bytes, "PROXY ", 6);
+    if (socket->quiet) socket_classify(task, socket, SOCKET_PLAIN);
+}
+
 void transfer_entered(Task *task, const Transfer *transfer) {
     Socket *socket = socket_find(task->process, task->call.args[transfer->fd]);
     if (transfer->writes) {

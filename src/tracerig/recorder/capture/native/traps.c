@@ -1,5 +1,6 @@
 /* Getting each followed descriptor under a filter: by moving it, or by adding a filter for it. */
 #include "traps.h"
+#include "keep.h"
 #include "queue.h"
 #include "sockets.h"
 #include "tracee.h"
@@ -10,35 +11,36 @@
 /* Every filter runs at every read, so after a few single descriptors whole blocks are trapped. */
 enum { SINGLE_TRAPS = 8, BLOCK = 64 };
 
-static bool covers(Trap trap, unsigned fd, bool reads) {
-    return fd >= trap.first && fd <= trap.last && (trap.reads || !reads);
+static bool covers(Trap trap, unsigned fd, Depth depth) {
+    return fd >= trap.first && fd <= trap.last && trap.depth >= depth;
 }
 
-static bool is_trapped(const Process *process, unsigned fd, bool reads) {
+static bool is_trapped(const Process *process, unsigned fd, Depth depth) {
     EACH(const Trap, trap, process->traps)
-        if (covers(*trap, fd, reads)) return true;
-    return covers(reserved, fd, reads);
+        if (covers(*trap, fd, depth)) return true;
+    return covers(reserved, fd, depth) || covers(quiet, fd, depth);
 }
 
-/* A new socket may be TLS, so it avoids the numbers whose reads are trapped, until the process has
- * shown that it makes plain connections all the time. */
-static unsigned lowest_wanted(const Process *process) {
-    unsigned fd = reserved.first;
-    if (process->sites.count && process->traps.count < SINGLE_TRAPS)
-        while (fd < reserved.last && is_trapped(process, fd, true)) fd++;
+/* A new socket avoids the numbers that are trapped more deeply than it may need, until the process has shown
+ * that it needs such traps all the time. */
+static unsigned lowest_wanted(const Process *process, Trap range) {
+    unsigned fd = range.first;
+    if ((process->sites.count || model_only) && process->traps.count < SINGLE_TRAPS)
+        while (fd < range.last && is_trapped(process, fd, range.depth + 1)) fd++;
     return fd;
 }
 
 /* Moves a descriptor that the tracee has not yet been told of. Returns where it now is. */
-int trap_move(Task *task, int fd) {
+int trap_move(Task *task, int fd, const Socket *socket) {
     /* A program that has closed a standard stream counts on getting its number back. */
     if (fd <= STDERR_FILENO || (unsigned)fd >= reserved.first) return fd;
     long flags = INJECT(task, SYS_fcntl, (uint64_t)fd, F_GETFD);
     if (flags < 0) return fd;
     uint64_t command = flags & FD_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD;
-    long moved = INJECT(task, SYS_fcntl, (uint64_t)fd, command, lowest_wanted(task->process));
+    long moved = INJECT(task, SYS_fcntl, (uint64_t)fd, command,
+                        lowest_wanted(task->process, socket->quiet ? quiet : reserved));
     if (moved < 0) return fd;
-    bool fits = moved <= (long)reserved.last;
+    bool fits = moved <= (long)quiet.last;
     INJECT(task, SYS_close, (uint64_t)(fits ? fd : moved));
     if (!fits) return fd;
     inject_result(task, moved);
@@ -93,18 +95,18 @@ void traps_update(Task *task) {
     EACH(Descriptor, held, process->descriptors) {
         const Socket *socket = held->socket;
         unsigned fd = (unsigned)held->fd;
-        bool reads = socket_needs_reads(socket);
-        if (socket->state == SOCKET_IGNORED || is_trapped(process, fd, reads)) continue;
-        Trap trap = {fd, fd, reads};
+        Depth depth = socket_depth(socket);
+        if (socket->state == SOCKET_IGNORED || is_trapped(process, fd, depth)) continue;
+        Trap trap = {fd, fd, depth};
         if (process->traps.count >= SINGLE_TRAPS)
-            trap = (Trap){fd - fd % BLOCK, fd - fd % BLOCK + BLOCK - 1, reads};
+            trap = (Trap){fd - fd % BLOCK, fd - fd % BLOCK + BLOCK - 1, depth};
         /* Noted even if it fails, so that it is tried and reported once. */
         APPEND(process->traps, trap);
         long result = install(task, trap);
         if (result < 0 && !memory_gone(task))
             notice(process->pid, true, "socket-not-followed descriptor %u could not be trapped: %s", fd,
                    strerror((int)-result));
-        if (result < 0 || !reads || process->tasks == 1) continue;
+        if (result < 0 || depth != DEPTH_READS || process->tasks == 1) continue;
         inject_reveal(task);
         tasks_each(restart_reader, &fd);
     }

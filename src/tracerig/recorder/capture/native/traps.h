@@ -1,12 +1,12 @@
 /* filter.c and traps.c */
 #pragma once
-#include "tasks.h"
+#include "sockets.h"
 #include <linux/filter.h>
 
-/* Descriptors first..last are trapped by a filter: everything but reads, or everything. */
+/* Descriptors first..last are trapped by a filter. */
 typedef struct Trap {
     unsigned first, last;
-    bool reads;
+    Depth depth;
 } Trap;
 
 enum { FILTER_MAX = 400, I386_SOCKETCALL = 102, I386_CONNECT = 362, SOCKET_TYPE_MASK = 0xf };
@@ -14,10 +14,11 @@ typedef struct {
     struct sock_filter code[FILTER_MAX];
     unsigned short length;
 } Filter;
-extern Trap reserved; /* where new sockets are moved; set by filter_base */
+/* Where new sockets are moved; set by filter_base. With `model_only`, a part of that is quiet. */
+extern Trap reserved, quiet;
 void filter_base(Filter *filter);
 void filter_trap(Filter *filter, Trap trap);
 
-int trap_move(Task *task, int fd);
+int trap_move(Task *task, int fd, const Socket *socket);
 void traps_make_room(Task *task);
 void traps_update(Task *task);

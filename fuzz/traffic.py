@@ -6,6 +6,7 @@ import msgspec
 from hyperframe import frame as frames
 
 from fuzz.inputs import from_script
+from tests.decode import examples
 from tests.decode import helpers as wire
 from tests.decode.helpers import IN, OUT
 from tracerig.provider.apis import dialect_for
@@ -103,6 +104,14 @@ def _scripts() -> Iterator[list[tuple[str, bytes]]]:
     yield [(OUT, b"\x05\x01\x02"), (IN, b"\x05\x02"), (OUT, b"\x01\x01u\x01p"), (IN, b"\x01\x00"), *call]
     yield [(OUT, wire.post(f"http://u:p@h{wire.CHAT}", Cookie="a\r\n b")), call[1]]
     yield call[::-1]
+    sockets = {way: wire.Socket(way) for way in (OUT, IN)}
+    yield [
+        (OUT, wire.get("/v1/realtime", Connection="Upgrade", Upgrade="websocket")),
+        wire.WS_OPENING[1],
+        *(sockets[way].send(wire.encode(event)) for way, event in examples.REALTIME),
+    ]
+    yield [(OUT, wire.get(f"{wire.RESPONSES}/resp_1")), (IN, wire.response(examples.responded()))]
+    yield [(OUT, wire.post("/ours")), call[1]]
     for deflate in (False, True):
         client, server = wire.Socket(OUT, deflate), wire.Socket(IN, deflate)
         yield [*wire.WS_OPENING, client.send(wire.create()), server.send(*wire.response_events("a"))]

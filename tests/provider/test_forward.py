@@ -91,6 +91,44 @@ def test_the_real_key_never_comes_back_even_when_it_is_echoed(start, forward):
     assert REAL_KEY.encode() not in all_that_was_kept(relay)
 
 
+@pytest.mark.parametrize(
+    ("base", "target"),
+    [
+        ("", "/v1/chat/completions"),
+        ("/openai", "/openai/v1/chat/completions"),
+        ("/api/v1", "/api/v1/chat/completions"),
+        ("/v1beta/openai/", "/v1beta/openai/chat/completions"),
+        ("/api/paas/v4", "/api/paas/v4/chat/completions"),
+        ("/inference/chat/completions", "/inference/chat/completions"),
+        ("/chat/completions", "/chat/completions"),
+    ],
+)
+def test_a_base_url_is_taken_as_its_vendor_publishes_it(start, forward, base, target):
+    upstream = start()
+    with client(forward(upstream, base_url=upstream.tls_base_url + base)) as http:
+        http.post(CHAT, json=chat()).raise_for_status()
+    assert [each.path for wire in upstream.ledger().connections for each in wire.exchanges] == [target]
+
+
+def test_a_local_server_needs_no_tls_and_gets_no_key(start, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", REAL_KEY)
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    upstream = start(reasoning_deltas=2, commands=["ls"])
+    relay = start(upstream=Upstream(base_url=upstream.base_url))
+    asked = call_of("openai-chat", tools=True)[1]
+    embed = {"model": "m", "input": ["a", "b"]}
+    calls = [("/api/chat", asked), ("/api/chat", asked | {"stream": False}), (CHAT, asked)]
+    with client(relay, trust_env=False) as http:
+        for path, body in *calls, ("/api/embed", embed), ("/v1/embeddings", embed):
+            http.post(path, json=body).raise_for_status()
+        assert http.post("/model/m/converse", json={"messages": []}).status_code == 501
+    relayed, meant = relay.ledger(), upstream.ledger()
+    assert len(meant.calls) == 5
+    for ours, theirs in zip(relayed.calls, meant.calls, strict=True):
+        assert msgspec.structs.replace(ours, times=theirs.times, required=theirs.required) == theirs
+    assert not any(each.client for each in meant.connections)
+
+
 def test_where_the_key_and_the_path_go(start, forward):
     upstream = start(send_done=True)
     relay = forward(upstream, base_url=f"{upstream.tls_base_url}/v1/")
@@ -146,7 +184,7 @@ def test_a_client_with_no_network_reaches_the_upstream_through_it(start, forward
 @pytest.mark.parametrize(
     ("fields", "complaint"),
     [
-        ({"base_url": "http://127.0.0.1:1"}, "must be https://"),
+        ({"base_url": "http://llm.invalid"}, "must be https://"),
         ({"api_key_env": REAL_KEY}, "Give the name, not the key"),
         ({"auth_scheme": "two words"}, "one word"),
         ({"script": {"faults": [{"kind": "cut"}]}}, "injects no faults"),

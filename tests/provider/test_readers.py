@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from tests.decode.cassettes import recordings
+from tests.decode.examples import RELAYED
 from tests.decode.helpers import (
     CHAT,
     GEMINI,
@@ -71,6 +72,14 @@ def test_real_recordings_are_read_as_the_built_in_decoder_reads_them(corpus):
             assert reply.usage.input_tokens + reply.usage.output_tokens == int(totals[-1]), recording.name
         counted.update(name for name, count in msgspec.structs.asdict(reply.usage).items() if count)
     assert counted >= {"cache_read_tokens", "reasoning_tokens"}
+
+
+@pytest.mark.parametrize("name", RELAYED)
+def test_each_services_own_way_is_read_as_the_decoder_reads_it(name):
+    path, request, body, _ = RELAYED[name]
+    api = dialect_for(path.partition("?")[0]).NAME
+    read = readers.read_pieces(api, [body], streamed=body.endswith(b"\n"))
+    assert comparable(read) == decoded(path, request, body)
 
 
 def test_a_missing_sdk_names_the_extra(monkeypatch):

@@ -276,6 +276,6 @@ def test_side_requests_are_exchanges_without_calls(start):
     assert gemini.models.count_tokens(model="m", contents="hi").total_tokens
     assert httpx2.head(f"{provider.base_url}/api/hello").status_code == 200
     with pytest.raises(openai.NotFoundError):
-        gpt.embeddings.create(model="m", input="hi")
+        gpt.moderations.create(model="m", input="hi")
     ledger = provider.ledger()
     assert (sorted(exchange.status for exchange in ledger.exchanges), ledger.calls) == ([200] * 4 + [404], [])

@@ -106,6 +106,8 @@ JSON = st.recursive(
 @given(JSON)
 def test_messages_and_tools_of_any_shape_can_be_read(value):
     body = {"model": "m"} | {key: [value] for key in ("messages", "input", "contents", "tools", "system")}
-    for dialect in DIALECTS:
-        prompt = dialect.read(body, "/models/m:generateContent")
+    routes = {"bedrock-converse": "/model/m/converse", "bedrock-invoke": "/model/m/invoke"}
+    for dialect in (each for each in DIALECTS if "embeddings" not in each.NAME):
+        route = routes.get(dialect.NAME, "/models/m:generateContent")
+        prompt = dialect.read(body | {"anthropic_version": "1", "toolConfig": {"tools": [value]}}, route)
         assert all(isinstance(message.text, str) for message in prompt.messages)

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import msgspec
 import pytest
 from google.protobuf import json_format
+from google.rpc import status_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 
 from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, request, response
@@ -52,6 +53,7 @@ def collector():
             status, answer = server.answers.pop(0) if server.answers else (200, b"")
             self.send_response(status)
             self.send_header("retry-after", "0")
+            self.send_header("location", server.moved_to)
             self.end_headers()
             self.wfile.write(answer)
 
@@ -60,6 +62,7 @@ def collector():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.received, server.answers, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
+        server.moved_to = "/moved"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -159,6 +162,56 @@ def test_content_goes_only_when_asked_for(trace, capsys):
     assert KEY.decode() not in text
 
 
+def test_a_conversation_and_its_settings_are_in_the_conventions_words(path, capsys):
+    call, result = {"id": "t", "name": "f", "args": {"k": 1}}, {"id": "t", "response": {"sky": "clear"}}
+    asked = {
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "contents": [
+            {"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]},
+            {"role": "model", "parts": [{"functionCall": call}]},
+            {"role": "user", "parts": [{"functionResponse": result}]},
+        ],
+        "tools": [
+            {"functionDeclarations": [{"name": "f", "parameters": {"type": "object"}}]},
+            {"googleSearch": {}},
+        ],
+        "generationConfig": {"topK": 3, "seed": 7, "candidateCount": 2, "stopSequences": ["END"]}
+        | {"presencePenalty": 1, "responseMimeType": "application/json"},
+    }
+    answer = {"candidates": [{"content": {"parts": [{"functionCall": call}]}, "finishReason": "STOP"}]}
+    with ScriptedEngine(path) as engine:
+        route = b"/v1beta/models/g:streamGenerateContent?alt=sse"
+        engine.write(stream := engine.open(), request(json.dumps(asked).encode(), route))
+        engine.read(stream, response(b"data: %s\n\n" % json.dumps(answer).encode()))
+    span = next(each for each in spans_in(export(capsys, str(path), "--content")) if each["kind"] == 3)
+    seen = {key.removeprefix("gen_ai."): value for key, value in attributes(span).items()}
+    use = {"type": "tool_call", "id": "t", "name": "f", "arguments": {"k": 1}}
+    assert json.loads(seen["system_instructions"]) == [{"type": "text", "content": "Be brief."}]
+    assert [message["parts"] for message in json.loads(seen["input.messages"])] == [
+        [{"type": "blob", "content": "AAAA", "mime_type": "image/png", "modality": "image"}],
+        [use],
+        [{"type": "tool_call_response", "id": "t", "response": '{"sky":"clear"}'}],
+    ]
+    assert json.loads(seen["output.messages"]) == [
+        {"role": "assistant", "parts": [use], "finish_reason": "tool_call"}
+    ]
+    assert json.loads(seen["tool.definitions"]) == [
+        {"type": "function", "name": "f", "parameters": {"type": "object"}},
+        {"type": "googleSearch", "name": "googleSearch"},
+    ]
+    assert {key: value for key, value in seen.items() if key.startswith(("request.", "output.type"))} == {
+        "request.model": "g",
+        "request.stream": True,
+        "request.top_k": 3.0,
+        "request.seed": "7",
+        "request.choice.count": "2",
+        "request.presence_penalty": 1.0,
+        "request.stop_sequences": {"values": [{"stringValue": "END"}]},
+        "output.type": "json",
+    }
+    assert "response.time_to_first_chunk" in seen
+
+
 def test_a_file_is_private_and_never_replaces_a_trace(trace, tmp_path, capsys, monkeypatch, collector):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
     export(capsys, trace, "-o", str(out := tmp_path / "out.json"))
@@ -220,7 +273,14 @@ PARTLY = service.ExportTraceServiceResponse(
 
 @pytest.mark.parametrize(
     ("answer", "message"),
-    [((401, b""), "401"), ((302, b""), "302"), ((200, PARTLY.SerializeToString()), r"2 (too\x1bold)")],
+    [
+        ((401, b""), "401"),
+        ((302, b""), "302"),
+        ((200, PARTLY.SerializeToString()), r"2 (too\x1bold)"),
+        ((200, b'{"partialSuccess": {"rejectedSpans": "3", "errorMessage": "old"}}'), "3 (old)"),
+        ((400, status_pb2.Status(message="no such project").SerializeToString()), "(no such project)"),
+        ((400, b'{"code": 3, "message": "no such project"}'), "(no such project)"),
+    ],
 )
 def test_a_refusal_is_an_error_that_shows_no_credential(trace, capsys, collector, answer, message):
     collector.answers = [answer]
@@ -230,9 +290,36 @@ def test_a_refusal_is_an_error_that_shows_no_credential(trace, capsys, collector
     assert "hunter2" not in error
 
 
+def test_a_warning_is_shown_and_a_move_is_followed_within_the_origin(trace, capsys, collector):
+    warning = service.ExportTraceServiceResponse(partial_success={"error_message": "near the quota"})
+    collector.answers = [(307, b""), (200, warning.SerializeToString())]
+    assert main(["export", trace, "--endpoint", collector.url]) == 0
+    assert "warns: near the quota" in capsys.readouterr().err
+    assert [where for where, _, _ in collector.received] == ["/v1/traces", "/moved"]
+    collector.answers, collector.moved_to = [(307, b"")], collector.url.replace("127.0.0.1", "localhost")
+    assert main(["export", trace, "--endpoint", collector.url]) == 2
+    assert len(collector.received) == 3
+
+
+def test_the_resource_can_be_named(trace, capsys, monkeypatch):
+    monkeypatch.setenv(
+        "OTEL_RESOURCE_ATTRIBUTES", "deployment.environment.name=ci,tracerig.trace.health=fine"
+    )
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "ours")
+    assert attributes(json.loads(export(capsys, trace))["resourceSpans"][0]["resource"]) == {
+        "service.name": "ours",
+        "deployment.environment.name": "ci",
+        "tracerig.trace.state": "finished",
+        "tracerig.trace.health": "clean",
+    }
+
+
 def test_bad_settings_are_named(trace, capsys, monkeypatch, collector):
     assert main(["export", trace, "--endpoint", "collector"]) == 2
     assert "not an HTTP URL" in capsys.readouterr().err
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    assert main(["export", trace, "--endpoint", collector.url]) == 2
+    assert "OTEL_EXPORTER_OTLP_PROTOCOL is `grpc`" in capsys.readouterr().err
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "a=b,Bearer hunter2")
     assert main(["export", trace, "--endpoint", collector.url]) == 2
     error = capsys.readouterr().err

@@ -244,20 +244,6 @@ def test_plain_http_through_a_socks_proxy_with_a_login(path, size):
     assert stored == talk.replace(login, b"\x01\x04****\x06******")
 
 
-@pytest.mark.parametrize(
-    ("route", "noted"),
-    [(b"/api/chat", True), (b"/model/m:0/converse-stream?a=b", True), (b"/v1/embeddings", False)],
-)
-def test_a_call_in_an_api_that_is_not_decoded_is_pointed_out(path, route, noted):
-    with ScriptedEngine(path) as engine:
-        stream = engine.open()
-        engine.write(stream, request(path=route))
-        engine.read(stream, response(b"{}", kind=b"application/json"))
-    with open_trace(path) as trace:
-        assert [diagnostic.code for diagnostic in trace.diagnostics] == ["unknown-api"] * noted
-        assert (trace.health, list(trace.calls())) == ("clean", [])
-
-
 @pytest.mark.parametrize("mishap", ["a gap", "an early response"])
 def test_masking_more_than_usual_changes_no_later_call(path, mishap):
     text = "see https://me@example.test/?key=value for more"

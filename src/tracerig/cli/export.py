@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             write_json(args.output, otlp.as_json(trace, content=args.content))
         if trace.health != "clean":
-            print(f"tracerig: the trace is degraded; tracerig show {args.file} says why", file=sys.stderr)
+            _say(f"the trace is degraded; tracerig show {args.file} says why")
     return 0
 
 
@@ -48,7 +48,9 @@ def _send(trace: Trace, endpoint: str | None, content: bool) -> None:
     from tracerig.present.collector import find_collector, send, shown  # slow to load
 
     collector = find_collector(endpoint)
-    print(
-        f"tracerig: sent {send(trace, collector, content=content)} spans to {shown(collector)}",
-        file=sys.stderr,
-    )
+    sent = send(trace, collector, content=content, warn=lambda text: _say(f"the collector warns: {text}"))
+    _say(f"sent {sent} spans to {shown(collector)}")
+
+
+def _say(line: str) -> None:
+    print(f"tracerig: {line}", file=sys.stderr)

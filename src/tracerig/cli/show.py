@@ -18,10 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", type=Path, help="a trace, finished or still being written")
     parser.add_argument("--json", action="store_true", help="print the calls as JSON")
     parser.add_argument("--full", action="store_true", help="do not shorten prompts, replies and arguments")
+    parser.add_argument("--prices", metavar="FILE", type=Path, help="your own prices (or TRACERIG_PRICES)")
 
 
 def run(args: argparse.Namespace) -> int:
-    with open_trace(args.file) as trace:
+    with open_trace(args.file, prices=args.prices) as trace:
         lines = (f"{harmless(line)}\n" for line in outline(trace, full=args.full))
         pieces = _json(trace) if args.json else lines
         write_output(None, (piece.encode(sys.stdout.encoding, "backslashreplace") for piece in pieces))

@@ -20,6 +20,7 @@ from tracerig.present.text import count_of, harmless, tally_of
 from tracerig.recorder import Trace, open_trace
 from tracerig.recorder.capture import LaunchError
 from tracerig.recorder.run import CHANGED, record
+from tracerig.tracefile.prices import Prices
 
 _EXPECTATION_NOT_MET = 125
 _DIAGNOSTICS_SHOWN = 5
@@ -55,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise InputError("there is no command to trace.", "Put it last: tracerig trace -o FILE -- COMMAND")
+    Prices(None)  # a wrong file of prices would otherwise be found only after the run
     # Python's last collections would be a sixth of a short run, and free nothing that matters.
     atexit.register(gc.freeze)
     order = command, args.output, args.name, _environment_at_start()
@@ -100,6 +102,11 @@ def _warner() -> Callable[[str], None]:
     return warn
 
 
+def _undecoded(trace: Trace) -> str:
+    count = sum(diagnostic.count for diagnostic in trace.diagnostics if diagnostic.code == "unknown-api")
+    return f", and perhaps {count} more in an API that is not decoded" if count else ""
+
+
 def _other_traffic(trace: Trace) -> str:
     model = sum(stream.model_bytes for stream in trace.streams.values())
     other = sum(stream.other_bytes for stream in trace.streams.values())
@@ -113,8 +120,9 @@ def _summarise(path: Path) -> tuple[int, bool]:
     """Print what the file holds. Returns its count of calls, prewarms aside, and whether it is clean."""
     try:
         with open_trace(path) as trace:
-            tally = tally_of(trace.calls())
-            _say(f"{count_of(tally)}, health {trace.health}, in {path}{_other_traffic(trace)}")
+            tally = tally_of(trace)
+            counts = count_of(tally) + _undecoded(trace)
+            _say(f"{counts}, health {trace.health}, in {path}{_other_traffic(trace)}")
             clean = trace.health == "clean"
             unsaid = (diagnostic for diagnostic in trace.diagnostics if diagnostic.code != CHANGED)
             faults = sorted(unsaid, key=lambda diagnostic: not diagnostic.degrades)

@@ -19,10 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="default: FILE with the suffix .html; - is standard output",
     )
+    parser.add_argument("--prices", metavar="FILE", type=Path, help="your own prices (or TRACERIG_PRICES)")
 
 
 def run(args: argparse.Namespace) -> int:
-    with open_trace(args.file) as trace:
+    with open_trace(args.file, prices=args.prices) as trace:
         output = args.output or args.file.with_suffix(".html")
         if not args.output and output.is_file() and not is_page(output):
             raise InputError(f"{output} exists and is not a page of a trace.", "Name the page with -o.")

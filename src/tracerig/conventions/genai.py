@@ -16,7 +16,7 @@ from tracerig.conventions.reported import Reported, Values, json_text, tool_name
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
 from tracerig.model.llm import Usage
 
-_INFERENCE = ("chat", "generate_content", "text_completion")
+_INFERENCE = ("chat", "generate_content", "text_completion", "embeddings")
 _DETAILS = "gen_ai.client.inference.operation.details"
 _ANSWERING = ("assistant", "model", "ai")
 _SETTINGS: dict[str, type[float]] = {"max_tokens": int, "temperature": float, "top_p": float, "stream": bool}
@@ -87,8 +87,10 @@ def read(span: Span, attributes: Attributes) -> Reported:
     system = values.get(list[_Part], "gen_ai.system_instructions")
     asked = values.get(list[_Message], "gen_ai.input.messages")
     answered = values.get(list[_Message], "gen_ai.output.messages")
-    turns = [Turn("system", _parts(system))] if system else []
-    turns += [Turn(message.role, _parts(message.parts)) for message in asked or ()]
+    turns = [Turn(message.role, _parts(message.parts)) for message in asked or ()]
+    # OpenLIT gives a system message in both places.
+    if system and (instructions := Turn("system", _parts(system))) not in turns[:1]:
+        turns.insert(0, instructions)
     # With one choice, several messages are the items or the chunks of one reply.
     if answered and (values.get(int, "gen_ai.request.choice.count") or 1) > 1:
         del answered[1:]

@@ -4,7 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-Api = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
+Api = Literal[
+    "openai-chat", "openai-responses", "openai-completions", "openai-embeddings", "openai-realtime",
+    "anthropic-messages", "gemini", "gemini-interactions", "gemini-embeddings", "bedrock-converse",
+    "bedrock-invoke", "ollama", "ollama-embeddings", "cohere-chat", "cohere-embeddings",
+]  # fmt: skip
 Outcome = Literal["success", "error", "incomplete"]
 
 

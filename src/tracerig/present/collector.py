@@ -1,16 +1,19 @@
 """Sends a trace to an OTLP collector with OpenTelemetry's exporter, which reads its own variables."""
 
+import contextlib
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin, urlsplit
 
 import httpx
 import msgspec
 import requests
-from google.protobuf.message import DecodeError
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError, Message
+from google.rpc import status_pb2  # type: ignore[import-untyped]
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.resources import Resource
@@ -27,6 +30,8 @@ _PATH = "/v1/traces"
 _BATCH_SPANS = 512
 # Collectors commonly refuse a message of over 4 MiB.
 _BATCH_BYTES = 2 << 20
+_MOST_REDIRECTS = 5
+_LONGEST_MESSAGE = 300
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+=[ -~]*", re.ASCII)
 
 # The exporter's warnings quote URLs and headers, which may hold credentials.
@@ -34,21 +39,35 @@ logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
 
 
 class _Session(requests.Session):
-    """Keeps what was wrong with the last answer. The exporter reads neither rejections nor redirects."""
+    """Keeps what was wrong with the last answer. The exporter reads neither rejections nor warnings."""
 
     problem: str | None = None
 
-    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        super().__init__()
+        self._warn = warn
+
+    def request(self, method: Any, url: Any, *_: Any, **options: Any) -> requests.Response:
         options.setdefault("verify", self.verify)  # or REQUESTS_CA_BUNDLE would win over OTEL's variable
         try:
-            response = super().request(*arguments, **options)
+            response = self._followed(method, url, options | {"allow_redirects": False})
         except OSError as error:
             cause: BaseException = error
             while cause.__context__:
                 cause = cause.__context__
             self.problem = str(cause).rstrip(".") or type(cause).__name__
             raise
-        self.problem = _problem(response)
+        self.problem = _problem(response, self._warn)
+        return response
+
+    def _followed(self, method: str, url: str, options: dict[str, Any]) -> requests.Response:
+        """Only 307 and 308 keep the body. The headers may hold a key, so they go to no other origin."""
+        for _ in range(_MOST_REDIRECTS):
+            response = super().request(method, url, **options)
+            moved = urljoin(url, response.headers.get("location", ""))
+            if response.status_code not in (307, 308) or urlsplit(moved)[:2] != urlsplit(url)[:2]:
+                break
+            url = moved
         return response
 
 
@@ -69,11 +88,12 @@ def shown(url: httpx.URL) -> str:
     return str(url.copy_with(userinfo=b"", query=None))
 
 
-def send(trace: Trace, url: httpx.URL, *, content: bool) -> int:
+def send(trace: Trace, url: httpx.URL, *, content: bool, warn: Callable[[str], None] = lambda _: None) -> int:
     """Returns how many spans were sent. Raises unless the collector took every one."""
     _check_headers()
+    _check_protocol()
     sent = 0
-    with _Session() as session:
+    with _Session(warn) as session:
         exporter = OTLPSpanExporter(str(url), session=session)
         for batch in _batches(trace, content):
             session.problem = "a batch could not be encoded, or is too large"
@@ -95,6 +115,17 @@ def _check_headers() -> None:
     for number, entry in enumerate(filter(str.strip, os.environ.get(variable, "").split(",")), 1):
         if not _HEADER.fullmatch("".join(unquote(part).strip() for part in entry.partition("="))):
             raise InputError(f"entry {number} of {variable} is not a header.", "Write name=value,name=value.")
+
+
+def _check_protocol() -> None:
+    """A receiver over HTTP takes protobuf, even if JSON was asked for."""
+    names = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
+    variable = next((name for name in names if os.environ.get(name)), None)
+    if variable and not os.environ[variable].strip().startswith("http/"):
+        raise InputError(
+            f"{variable} is `{os.environ[variable]}`, and tracerig sends OTLP over HTTP alone.",
+            "Set it to http/protobuf, and give the collector's HTTP port, which is often 4318.",
+        )
 
 
 def _batches(trace: Trace, content: bool) -> Iterator[list[ReadableSpan]]:
@@ -129,14 +160,24 @@ def _batches(trace: Trace, content: bool) -> Iterator[list[ReadableSpan]]:
         yield batch
 
 
-def _problem(response: requests.Response) -> str | None:
+def _problem(response: requests.Response, warn: Callable[[str], None]) -> str | None:
     if not 200 <= response.status_code < 300:
-        return f"it answered {response.status_code} {response.reason}"
-    try:
-        partial = ExportTraceServiceResponse.FromString(response.content).partial_success
-    except DecodeError:
-        # Some back ends acknowledge in JSON. A web page means that this is no collector.
-        return "it answered with a web page" if "html" in response.headers.get("content-type", "") else None
-    return (
-        f"it rejected {partial.rejected_spans} ({partial.error_message})" if partial.rejected_spans else None
-    )
+        why = _read(response, status_pb2.Status()).message[:_LONGEST_MESSAGE]
+        return f"it answered {response.status_code} {response.reason}" + (f" ({why})" if why else "")
+    if "html" in response.headers.get("content-type", ""):
+        return "it answered with a web page"
+    partial = _read(response, ExportTraceServiceResponse()).partial_success
+    why = partial.error_message[:_LONGEST_MESSAGE]
+    if why and not partial.rejected_spans:
+        warn(harmless(why))
+    return f"it rejected {partial.rejected_spans} ({why})" if partial.rejected_spans else None
+
+
+def _read(response: requests.Response, message: Message) -> Any:
+    """Some back ends answer in JSON, and some with anything at all."""
+    with contextlib.suppress(DecodeError, json_format.Error, UnicodeError):
+        if response.content.lstrip().startswith(b"{"):
+            json_format.Parse(response.content, message, ignore_unknown_fields=True)
+        else:
+            message.ParseFromString(response.content)
+    return message

@@ -44,8 +44,12 @@ def encoded(trace: Trace, *, content: bool) -> Iterator[bytes]:
 
 
 def resource(trace: Trace) -> Json:
+    """With what OTEL_RESOURCE_ATTRIBUTES and OTEL_SERVICE_NAME add."""
+    from opentelemetry.sdk.resources import OTELResourceDetector  # slow to load
+
     return {
         "service.name": trace.run.name,
+        **OTELResourceDetector().detect().attributes,
         "tracerig.trace.state": trace.state,
         "tracerig.trace.health": trace.health,
     }

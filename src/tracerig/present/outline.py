@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tracerig.present.text import count_of, tally_of
+from tracerig.present.text import cost_of, count_of, tally_of
 from tracerig.tracefile.kinds.base import Line
 from tracerig.tracefile.kinds.process import command_line, ending
 from tracerig.tracefile.reader import Trace
@@ -16,9 +16,11 @@ _DEEPEST = 16
 def outline(trace: Trace, *, full: bool) -> Iterator[str]:
     run = trace.run
     width = None if full else _WIDTH
-    yield f"{run.name}: {count_of(tally_of(trace.calls()))}, health {trace.health}"
+    yield f"{run.name}: {count_of(tally_of(trace))}, health {trace.health}"
     state = ending(run.returncode) or trace.state
     yield f"{_shorten(command_line(run.command), width)}  [{state}, {_seconds(trace.end_ns - run.start_ns)}]"
+    if cost := cost_of(trace.calls()):
+        yield f"cost: {cost}"
     if full:
         yield f"captured: {', '.join(run.captured)}"
     for diagnostic in trace.diagnostics:

@@ -4,6 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from tracerig.tracefile.kinds.llm import LlmCall
+from tracerig.tracefile.prices import dollars
+from tracerig.tracefile.reader import Trace
 from tracerig.tracefile.records import Call
 
 # C0 and C1 controls begin escape sequences or move the cursor; the others reorder or break a line.
@@ -15,9 +18,23 @@ def harmless(text: str) -> str:
     return _HARMFUL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def tally_of(calls: Iterable[Call]) -> Counter[str]:
+def tally_of(trace: Trace) -> Counter[str]:
     """How many calls had each status. Prewarms are counted apart."""
-    return Counter("prewarm" if call.prewarm else call.status for call in calls)
+    return Counter(
+        "prewarm" if action.detail.prewarm else action.status
+        for action in trace.actions("llm.call")
+        if isinstance(action.detail, LlmCall)
+    )
+
+
+def cost_of(calls: Iterable[Call]) -> str:
+    """Such as `$0.0123, without 2 calls of unknown cost`. Empty if no cost is known."""
+    costs = [call.cost_usd for call in calls]
+    known = [cost for cost in costs if cost is not None]
+    if not known:
+        return ""
+    left = len(costs) - len(known)
+    return dollars(sum(known)) + (f", without {left} call{'s' * (left > 1)} of unknown cost" if left else "")
 
 
 def count_of(tally: Counter[str]) -> str:

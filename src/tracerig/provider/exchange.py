@@ -1,6 +1,7 @@
 """A request and its response, the same over HTTP/1.1 and HTTP/2."""
 
 import hashlib
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -46,6 +47,8 @@ class Request(Struct, frozen=True):
     def keys(self) -> list[str]:
         """The API keys that it carries. The first names the client."""
         given = [self.headers.get(name, "").rpartition(" ")[2] for name in KEY_HEADERS]
+        if signed := re.match(r"AWS4-\S+ Credential=([^/]+)/", self.headers.get("authorization", "")):
+            given = [signed[1]]
         return [key for key in given + parse_qs(self.target.partition("?")[2]).get("key", []) if key]
 
 

@@ -14,7 +14,7 @@ from tracerig.provider.settings import Upstream
 from tracerig.provider.side import side_answer
 from tracerig.provider.upstream import Answer, UpstreamClient, UpstreamFailed
 
-_JSON_EVENT = re.compile(rb"^data: ?\{", re.MULTILINE)
+_JSON_EVENT = re.compile(rb"^(data: ?)?\{", re.MULTILINE)
 
 
 class Forward:
@@ -37,6 +37,10 @@ class Forward:
         if "origin" in response.request.headers:
             await response.json(403, openai_chat.error(403, "Forward mode takes no request from a browser."))
         elif question := await question_in(response, self._answer_side):
+            if question.api.NAME not in readers.APIS:
+                refusal = question.api.error(501, f"Forward mode does not relay {question.api.NAME}.")
+                await response.json(501, refusal)
+                return
             with self._calls.record(question, response) as flight:
                 await self._calls.gather(flight, response)
                 await asyncio.to_thread(readers.load_sdk, question.api.NAME)

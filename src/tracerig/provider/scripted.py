@@ -19,7 +19,6 @@ from tracerig.provider.side import side_answer
 from tracerig.provider.turns import draw_turn
 
 _JSON = {"content-type": "application/json"}
-_SSE = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
 _PHRASES = {status.value: status.phrase for status in HTTPStatus} | {529: "Overloaded"}
 _DOWNLOAD = re.compile(r"/files/[^/]+/content$")
 _encode = msgspec.json.Encoder().encode
@@ -77,7 +76,8 @@ class Scripted:
             if isinstance(sink, Response):
                 header = question.api.REQUEST_ID
                 named = {header: f"req_{turn.id}"} if header and turn.faithful else {}
-                sink.start(200, (_SSE if streaming else _JSON) | named, self._script.encoding)
+                kind = question.api.FRAMING.headers if streaming else _JSON
+                sink.start(200, kind | named, self._script.encoding)
             if streaming:
                 await self._stream(flight, sink, turn, events, fault)
             else:
@@ -117,9 +117,9 @@ class Scripted:
             for event in events:
                 # Even with no delay this lets concurrent streams interleave.
                 await asyncio.sleep(began + sent * self._script.delay_seconds - clock())
-                data = _server_sent(event, api.LINE_END) if over_http else _encode(event.data)
-                if over_http and self._script.timestamps:
-                    data = b": sent %d%b%b" % (time.monotonic_ns(), api.LINE_END, data)
+                data = api.FRAMING.frame(event) if over_http else _encode(event.data)
+                if over_http and self._script.timestamps and api.FRAMING.comment:
+                    data = api.FRAMING.comment % (b"sent %d" % time.monotonic_ns()) + data
                 await sink.send(data)
                 sent += 1
                 if event.finish_reason:  # the call is now a success, even if the client stays for no more
@@ -148,7 +148,7 @@ class Scripted:
 
 
 def _name(flight: Flight, turn: Turn) -> None:
-    """In every API the first event names the model and the response."""
+    """The first event names the model and the response, in an API that names them."""
     api = flight.question.api
     flight.response_model, flight.response_id = turn.model(api.SNAPSHOT), api.response_id(turn)
 
@@ -176,10 +176,3 @@ def _fault_position(events: Sequence[Event], after_deltas: int) -> int:
     if not deltas:
         return next(index for index, event in enumerate(events) if event.finish_reason)
     return deltas[:after_deltas][-1] + 1 if after_deltas else deltas[0]
-
-
-def _server_sent(event: Event, line_end: bytes) -> bytes:
-    if event.bare:
-        return msgspec.json.format(_encode(event.data)) + b"\n"
-    name = b"event: " + event.name.encode() + line_end if event.name else b""
-    return name + b"data: " + _encode(event.data) + line_end + line_end

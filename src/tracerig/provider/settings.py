@@ -10,6 +10,11 @@ from tracerig.errors import InputError, MissingPrerequisite
 from tracerig.model.script import Script
 
 
+def is_local(url: str) -> bool:
+    """Whether it names a plain-HTTP server on loopback."""
+    return bool(re.match(r"http://(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?(/|$)", url, re.IGNORECASE))
+
+
 class Upstream(Struct, frozen=True, kw_only=True):
     """The real provider behind forward mode. Each field is a flag of `tracerig provider`."""
 
@@ -28,7 +33,11 @@ class Upstream(Struct, frozen=True, kw_only=True):
             raise InputError(
                 "--upstream-api-key-env takes the name of a variable.", "Give the name, not the key."
             )
-        if not (key := os.environ.get(variable, "").strip()):
+        key = os.environ.get(variable, "").strip()
+        # A server on this machine needs no key, and is not given one that is meant for the default upstream.
+        if is_local(self.base_url) and variable == Upstream().api_key_env:
+            return ""
+        if not key:
             raise MissingPrerequisite(
                 f"forward mode needs the upstream's key in {variable}, which is not set.",
                 "Export it, or name another variable with --upstream-api-key-env.",

@@ -9,13 +9,15 @@ import httpx
 
 from tracerig.errors import InputError
 from tracerig.provider.exchange import KEY_HEADERS, Request
-from tracerig.provider.settings import Upstream
+from tracerig.provider.settings import Upstream, is_local
 
 _HOP_BY_HOP = {"connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 # The reply's encoding is ours to choose, since the key can be found only in a body that we can read.
 _NOT_SENT = {*_HOP_BY_HOP, *KEY_HEADERS, "accept-encoding", "cookie", "expect", "host", "http2-settings"}
 _NOT_RETURNED = {*_HOP_BY_HOP, "alt-svc", "content-encoding", "set-cookie"}
-_END_OF_EVENT = re.compile(rb"\n\r?\n|\r\r")
+# What ends an event, in each type of stream.
+_STREAMS = {"text/event-stream": re.compile(rb"\n\r?\n|\r\r"), "application/x-ndjson": re.compile(rb"\n")}
+_VERSIONED = re.compile(r"/v\d\w*(?:/|$)|/chat/completions$")
 
 
 class UpstreamFailed(Exception):
@@ -36,18 +38,19 @@ class Answer:
             for name, value in response.headers.items()
             if name not in _NOT_RETURNED and value.isascii() and not secret.search(name.encode())
         }
-        self.streamed = self.headers.get("content-type", "").startswith("text/event-stream")
+        self._type = self.headers.get("content-type", "").partition(";")[0].strip()
+        self.streamed = self._type in _STREAMS
 
     async def whole(self) -> bytes:
         return _hide(self._secret, await self._response.aread())
 
     async def events(self) -> AsyncIterator[bytes]:
-        """Each server-sent event as soon as it is whole, so that no read boundary can split the key."""
+        """Each event as soon as it is whole, so that no read boundary can split the key."""
         pending = bytearray()
         async for data in self._response.aiter_bytes():
             searched = max(len(pending) - 2, 0)
             pending += data
-            while end := _END_OF_EVENT.search(pending, searched):
+            while end := _STREAMS[self._type].search(pending, searched):
                 event, searched = bytes(pending[: end.end()]), 0
                 del pending[: len(event)]
                 yield _hide(self._secret, event)
@@ -68,12 +71,18 @@ class UpstreamClient:
                     "the upstream's auth header and scheme must each be one word.", "Mend the flag."
                 )
         spellings = self._key, self._key.replace("/", r"\/"), quote(self._key, safe="")
-        self._secret = re.compile("|".join(map(re.escape, spellings)).encode(), re.IGNORECASE)
+        self._secret = re.compile(
+            "|".join(map(re.escape, spellings)).encode() if self._key else b"(?!)", re.I
+        )
         try:
             trust = httpx.create_ssl_context()
             trust.load_default_certs()
             limits = httpx.Limits(max_connections=None)
-            self._client = httpx.AsyncClient(verify=trust, timeout=upstream.timeout_seconds, limits=limits)
+            # A proxy would be sent the key in the clear.
+            proxied = self._url.scheme == "https"
+            self._client = httpx.AsyncClient(
+                verify=trust, timeout=upstream.timeout_seconds, limits=limits, trust_env=proxied
+            )
         except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
             # A proxy's URL may hold a password, so the error's own text is left out.
             raise InputError(
@@ -92,8 +101,9 @@ class UpstreamClient:
             for name, value in request.headers.items()
             if name not in _NOT_SENT and not name.startswith("proxy-")
         }
-        name, value = self._credential(request)
-        headers[name.encode()] = value.encode()
+        if self._key:
+            name, value = self._credential(request)
+            headers[name.encode()] = value.encode()
         try:
             url = self._url.copy_with(raw_path=self._target(request).encode())
             async with self._client.stream(
@@ -113,12 +123,15 @@ class UpstreamClient:
         return name, self._key if scheme.lower() == "none" else f"{scheme} {self._key}"
 
     def _target(self, request: Request) -> str:
-        """The base URL's path goes in front, unless the client has put it there already."""
+        """The base URL is the one that the vendor publishes for its SDK, with or without a version."""
         given, _, parameters = request.target.partition("?")
         # A client that takes us for its proxy names a scheme and a host too.
-        path, prefix = "/" + re.sub(r"^(\w+://[^/]*)?/*", "", given), self._url.path.rstrip("/")
+        path, base = "/" + re.sub(r"^(\w+://[^/]*)?/*", "", given), self._url.path.rstrip("/")
+        prefix = base.removesuffix("/chat/completions")
         query = "&".join(pair for pair in parameters.split("&") if pair and not pair.startswith("key="))
-        target = path if path.startswith(f"{prefix}/") else prefix + path
+        # OpenAI's SDK has the version in its base URL, so the upstream's takes the place of the client's.
+        rest = re.sub(r"^/v1(?=/)", "", path) if _VERSIONED.search(base) else path
+        target = path if prefix and path.startswith(f"{prefix}/") else prefix + rest
         return quote(f"{target}?{query}" if query else target, safe="%/:?&=@+,;$")
 
 
@@ -129,9 +142,9 @@ def _hide(secret: re.Pattern[bytes], data: bytes) -> bytes:
 def _checked_url(text: str) -> httpx.URL:
     with contextlib.suppress(httpx.InvalidURL):
         url = httpx.URL(text)
-        if url.scheme == "https" and url.host and not (url.userinfo or url.query):
+        if (url.scheme == "https" or is_local(text)) and url.host and not (url.userinfo or url.query):
             return url
     raise InputError(
         "the upstream's base URL must be https://HOST[:PORT][/PATH], since the real key is sent there.",
-        "Mend --upstream-base-url.",
+        "Mend --upstream-base-url. Plain http:// is for a server on loopback.",
     )

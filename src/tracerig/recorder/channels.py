@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from tracerig.recorder.background import Background
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking import Secrets, mask_text
 from tracerig.recorder.processes import Process
@@ -19,10 +20,18 @@ class Channel:
     """One stream of the trace. It gets its decoders with its first byte."""
 
     def __init__(
-        self, writer: Writer, secrets: Secrets, id: int, opened: events.Opened, *, model_only: bool
+        self,
+        writer: Writer,
+        secrets: Secrets,
+        background: Background,
+        id: int,
+        opened: events.Opened,
+        *,
+        model_only: bool,
     ) -> None:
         self._writer = writer
         self._secrets = secrets
+        self._background = background
         self._model_only = model_only
         self._connection: Connection | None = None
         self._skipped = 0
@@ -47,7 +56,12 @@ class Channel:
             from tracerig.recorder.connection import Connection
 
             self._connection = Connection(
-                self._writer, self._stream.id, self._secrets, process, model_only=self._model_only
+                self._writer,
+                self._stream.id,
+                self._secrets,
+                process,
+                self._background,
+                model_only=self._model_only,
             )
         connection, named = self._connection, self._connection.authority
         if isinstance(event, events.Lost):

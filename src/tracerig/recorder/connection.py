@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tracerig.model.evidence import Direction
 from tracerig.recorder import decode
+from tracerig.recorder.background import Background
 from tracerig.recorder.capture.events import Data, Lost
 from tracerig.recorder.exchanges import Exchanges
 from tracerig.recorder.keeping import Sorter
@@ -25,7 +26,14 @@ class Connection:
     """
 
     def __init__(
-        self, writer: Writer, stream: int, secrets: Secrets, process: Process, *, model_only: bool
+        self,
+        writer: Writer,
+        stream: int,
+        secrets: Secrets,
+        process: Process,
+        background: Background,
+        *,
+        model_only: bool,
     ) -> None:
         self.sorter = Sorter(model_only=model_only)
         # What its first request gave as the server.
@@ -36,7 +44,8 @@ class Connection:
         self._sender = process
         self._masker = StreamMasker(secrets)
         self._decoder = decode.Decoder()
-        self._exchanges = Exchanges(writer, stream, secrets)
+        self._exchanges = Exchanges(writer, stream, secrets, background)
+        self._background = background
         # The reads and writes whose bytes the masker still holds, and how many bytes of each.
         self._held: dict[Direction, deque[tuple[Data, int]]] = {"outbound": deque(), "inbound": deque()}
         self._rows = {direction: RowMasker(secrets.known) for direction in self._held}
@@ -100,8 +109,13 @@ class Connection:
                 diagnostic = Diagnostic(event.time_ns, self._sender.pid, "undecoded", event.message, True)
                 self._writer.add_diagnostic(diagnostic)
                 continue
+            if isinstance(event, decode.Fetched):
+                self._background.finish(event.ended)
+                continue
             if isinstance(event, decode.HttpRequest):
                 self.authority = self.authority or event.authority
+                if event.suspect:
+                    self._exchanges.note(event, self._sender.pid)
             is_other = isinstance(event, decode.HttpRequest | decode.HttpResponse) and not event.of_interest
             if not (is_other and self._model_only):
                 self._exchanges.add(event, self._sender)

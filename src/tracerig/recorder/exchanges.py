@@ -3,8 +3,8 @@
 import msgspec
 
 from tracerig.model.llm import Outcome
+from tracerig.recorder.background import Background
 from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
-from tracerig.recorder.decode.interest import OTHER_APIS
 from tracerig.recorder.masking.rules import Secrets, blank
 from tracerig.recorder.processes import PERFORMED, Process
 from tracerig.tracefile.kinds.base import Detail
@@ -27,7 +27,8 @@ class _Exchange(msgspec.Struct):
 class Exchanges:
     """Each action is stored when it begins, so a trace that is cut short still shows what was open."""
 
-    def __init__(self, writer: Writer, stream: int, secrets: Secrets) -> None:
+    def __init__(self, writer: Writer, stream: int, secrets: Secrets, background: Background) -> None:
+        self._background = background
         self._writer = writer
         self._stream = stream
         self._secrets = secrets
@@ -45,7 +46,6 @@ class Exchanges:
             case HttpResponse():
                 exchange.response = self._message(event, exchange.process)
                 if not exchange.has_call and event.status != _SWITCHING_PROTOCOLS:
-                    self._note_other_api(exchange.request)
                     del self._open[event.exchange]
             case CallStarted():
                 exchange.has_call = True
@@ -79,18 +79,15 @@ class Exchanges:
         raw = value.encode("latin-1")
         return blank(raw, self._secrets.in_header(name.encode("latin-1"), raw)).decode("latin-1")
 
-    def _note_other_api(self, request: Action | None) -> None:
-        if request and isinstance(sent := request.detail, HttpMessage) and sent.method == "POST":
-            route = (sent.path or "").partition("?")[0]
-            if OTHER_APIS.search(route):
-                message = f"POST {route} may be a call in an API that is not decoded, so it is not counted"
-                self._writer.add_diagnostic(
-                    Diagnostic(request.start_ns, request.pid, "unknown-api", message, False)
-                )
+    def note(self, event: HttpRequest, pid: int) -> None:
+        """Of a request that looks like a model's, and is no call that a dialect reads."""
+        route = self._mask_target((event.path or "").partition("?")[0])
+        message = f"{event.method} {route} may be a call in an API that is not decoded, so it is not counted"
+        self._writer.add_diagnostic(Diagnostic(event.start_ns, pid, "unknown-api", message, False))
 
     def _start_call(self, event: CallStarted, exchange: _Exchange, sender: Process) -> None:
         parent, call_id = sender.invocation(), self._writer.next_id()
-        asked = self._mask(LlmRequest(model=event.model, body=event.body, messages=event.messages))
+        asked = self._mask(LlmRequest(model=event.model, body=event.body, conversation=event.conversation))
         times = event.start_ns, event.end_ns
         request = self._add(asked, call_id, "llm.call.request", sender.pid, times, _outcome(event.problem))
         call = LlmCall(
@@ -100,6 +97,7 @@ class Exchanges:
             provider=event.provider,
             model=asked.model,
             authority=exchange.authority,
+            streams=event.streams,
             websocket=event.websocket,
             prewarm=event.prewarm,
             request_sha256=event.request_sha256,
@@ -129,6 +127,7 @@ class Exchanges:
             reason=self._mask(event.reason),
         )
         self._writer.end_action(action)
+        self._background.watch(action, response)
         if call.websocket:
             return
         del self._open[event.exchange]

@@ -5,6 +5,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from tracerig.recorder.background import Background
 from tracerig.recorder.capture import events
 from tracerig.recorder.channels import Channel
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text
@@ -21,6 +22,7 @@ class Recording:
         self._model_only = model_only
         self._writer = writer
         self._secrets = secrets
+        self._background = Background(writer, secrets)
         self._processes: dict[int, Process] = {}
         # By the engine's stream numbers. A stream gets its channel with its first byte.
         self._opened: dict[int, events.Opened] = {}
@@ -102,7 +104,12 @@ class Recording:
         if event.stream not in self._channels:
             opened = replace(self._opened[event.stream], pid=event.pid)
             self._channels[event.stream] = Channel(
-                self._writer, self._secrets, next(self._stream_ids), opened, model_only=self._model_only
+                self._writer,
+                self._secrets,
+                self._background,
+                next(self._stream_ids),
+                opened,
+                model_only=self._model_only,
             )
         return self._channels[event.stream]
 

@@ -23,9 +23,11 @@ def upstream_for(case: Case, options: Options) -> Upstream | None:
 
 
 def possible(run: Run) -> bool:
-    """A relay injects no faults and carries no WebSocket, and has no second server and no download."""
-    script = run.provider
-    return not (script.faults or script.second_server or script.download_bytes or run.expect.websocket)
+    """A relay injects no faults and carries neither a WebSocket nor Bedrock, and is one server with no files."""
+    script, bedrock = run.provider, (run.expect.api or "").startswith("bedrock")
+    return not (
+        script.faults or script.second_server or script.download_bytes or run.expect.websocket or bedrock
+    )
 
 
 def adapt(run: Run, options: Options) -> Run:

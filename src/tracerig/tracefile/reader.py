@@ -20,6 +20,7 @@ from tracerig.tracefile import kinds, layout
 from tracerig.tracefile.content import Piece, Unpacker
 from tracerig.tracefile.kinds.http import name_in
 from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest
+from tracerig.tracefile.prices import Prices
 from tracerig.tracefile.probe import probing
 from tracerig.tracefile.records import (
     Action,
@@ -41,16 +42,20 @@ SELECT kind, parent, role, inferred, pid, start_ns, end_ns, status, detail, piec
 _PIECES = msgspec.json.Decoder(list[Piece])
 
 
-def open_trace(path: str | os.PathLike[str]) -> "Trace":
-    """Open a trace for reading. Raises InputError if the file is not one, or is of a newer format."""
-    return Trace(Path(path))
+def open_trace(path: str | os.PathLike[str], *, prices: str | os.PathLike[str] | None = None) -> "Trace":
+    """Open a trace for reading. Raises InputError if the file is not one, or is of a newer format.
+
+    `prices` is a file of your own prices. The default is the one that TRACERIG_PRICES names, if any.
+    """
+    return Trace(Path(path), prices)
 
 
 class Trace:
     """A trace as it was when it was opened. Use it in a `with` block, or close it. Threads may share it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, prices: str | os.PathLike[str] | None = None) -> None:
         self.path = path
+        self._prices = Prices(prices)
         self._lock = threading.RLock()
         self._content = Unpacker()
         with ExitStack() as resources:
@@ -200,8 +205,9 @@ class Trace:
         """All about one llm.call action."""
         call = action.detail
         assert isinstance(call, LlmCall)
-        reply = call.answer(self).reply
-        stream = self.streams[call.stream]
+        answer, stream = call.answer(self), self.streams[call.stream]
+        reply, host = answer.reply, name_in(call.authority) or stream.server_host
+        models = answer.model, call.model
         return Call(
             id=action.id,
             pid=action.pid,
@@ -209,9 +215,11 @@ class Trace:
             library=stream.library,
             server_port=stream.server_port,
             server_address=stream.server_address,
-            server_host=name_in(call.authority) or stream.server_host,
+            server_host=host,
             api=call.api,
+            operation=call.operation,
             model=call.model,
+            response_model=answer.model,
             http_status=call.http_status,
             status=action.status,
             reason=call.reason if action.end_ns else "the trace ends before the call does",
@@ -221,6 +229,7 @@ class Trace:
             reasoning=reply.reasoning,
             tool_calls=reply.tool_calls,
             usage=reply.usage,
+            cost_usd=self._prices.cost(reply.usage, models, call.api, host, action.start_ns),
             finish_reason=reply.finish_reason,
             websocket=call.websocket,
             prewarm=call.prewarm,

@@ -119,7 +119,10 @@ class Call(Struct, frozen=True, kw_only=True):
     server_address: str | None = None
     server_host: str | None = None
     api: str
+    operation: str = "chat"
+    # The model that was asked for, and the one that the reply names.
     model: str | None
+    response_model: str | None = None
     http_status: int | None
     status: Outcome
     reason: str
@@ -129,6 +132,8 @@ class Call(Struct, frozen=True, kw_only=True):
     reasoning: str
     tool_calls: tuple[ToolCall, ...]
     usage: Usage
+    # From the counts and the prices of the call's day. None if either is unknown.
+    cost_usd: float | None = None
     finish_reason: str | None
     websocket: bool
     prewarm: bool

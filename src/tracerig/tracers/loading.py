@@ -140,10 +140,11 @@ def _check_cases(spec: Spec, folder: Path, cases: Iterable[Case]) -> None:
                 f"[{table}.{name}] names no case.",
                 f"{suggest(name, files)} For a case of your own, put its parent folder in `case_dirs`.",
             )
-    if spec.needs:
+    if spec.needs or spec.not_for:
         tags = {tag for file in files.values() for run in load_case(file).runs for tag in run.tags}
-        if (tag := min(set().union(*spec.needed_tags) - tags, default=None)) is not None:
-            raise InputError(f"`needs` has '{tag}', which is the tag of no run.", suggest(tag, tags))
+        for key, named in ("needs", set().union(*spec.needed_tags)), ("not_for", set(spec.not_for)):
+            if (tag := min(named - tags, default=None)) is not None:
+                raise InputError(f"`{key}` has '{tag}', which is the tag of no run.", suggest(tag, tags))
     for name, own in spec.cases.items():
         runs = [run.name for run in load_case(files[name]).runs] if own.runs else []
         if (run := min(set(own.runs) - set(runs), default=None)) is not None:

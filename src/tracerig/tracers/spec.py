@@ -118,6 +118,8 @@ class Spec(Settings, frozen=True, kw_only=True):
     levels: tuple[Level, ...]
     # The tags that a run must have. Of an inner list, any one will do.
     needs: tuple[str | Annotated[tuple[str, ...], Meta(min_length=1)], ...] = ()
+    # A run with any of these tags is left out.
+    not_for: tuple[str, ...] = ()
     # Whether the tracer, and not the workload, holds the connection to the provider.
     relays: bool = False
     # The file names of programs that the tracer runs from inside the workload, and need not report.
@@ -155,9 +157,10 @@ class Spec(Settings, frozen=True, kw_only=True):
         return [{need} if isinstance(need, str) else set(need) for need in self.needs]
 
     def applies_to(self, case: str, tags: Collection[str]) -> bool:
-        """A case whose own table gives `levels` is an exception to `needs`."""
+        """A case whose own table gives `levels` is an exception to `needs` and `not_for`."""
         excepted = self.cases.get(case, CaseSettings()).levels is not None
-        return excepted or all(any_of.intersection(tags) for any_of in self.needed_tags)
+        fits = all(any_of.intersection(tags) for any_of in self.needed_tags)
+        return excepted or (fits and set(self.not_for).isdisjoint(tags))
 
     def settings_for(self, case: str, run: str) -> Settings:
         own = self.cases.get(case, CaseSettings())

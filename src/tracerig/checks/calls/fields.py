@@ -183,7 +183,8 @@ def _compare_span(into: Comparison, seen: Reported, made: Made, partly_read: boo
         into.offer(holder, "error type", None, seen.error_type or None)
     elif (seen.error_type or "").isdecimal() and (status or 0) >= 400:
         into.require(holder, "error type", str(status), seen.error_type)
-    offered = call.body.get("tools") or []
+    config = call.body.get("toolConfig")  # Bedrock's place for them
+    offered = call.body.get("tools") or (isinstance(config, dict) and config.get("tools")) or []
     # A tool that the API has built in has a type, which a tracer may give as its name.
     built_in = {each.get("type") for each in offered if isinstance(each, dict) and not any(tool_names(each))}
     claimed = None if seen.tools is None else sorted(name for name in seen.tools if name not in built_in)

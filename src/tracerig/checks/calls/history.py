@@ -17,7 +17,7 @@ P = TypeVar("P", bound=Part)
 _ROLES = {"developer": "system", "human": "user", "model": "assistant", "ai": "assistant", "function": "tool"}
 # What a tracer may put between the parts of a message.
 _SEPARATORS = ("\n", "", " ", "\n\n")
-_RESULTS_ARE_THE_USERS = ("anthropic-messages", "gemini")
+_RESULTS_ARE_THE_USERS = ("anthropic-messages", "gemini", "bedrock-converse", "bedrock-invoke")
 
 
 class _Speech(NamedTuple):

@@ -36,13 +36,22 @@ function describeFacts(stated, common = []) {
   ];
 }
 
+function cost(calls) {
+  const known = calls.map((call) => call.cost).filter((each) => each != null);
+  if (!known.length) return ["Cost", number(null)];
+  const sum = known.reduce((a, b) => a + b);
+  const left = calls.length - known.length;
+  const label = left ? `Cost, without ${left} call${left > 1 ? "s" : ""} of unknown cost` : "Cost";
+  return [label, `$${sum.toFixed(sum >= 1 || !sum ? 2 : sum >= 0.001 ? 4 : 6)}`];
+}
+
 function totals(actions) {
   const calls = actions.filter(isCall);
   const sum = (way) => {
     const counts = calls.map((call) => call.tokens[way]).filter((count) => count != null);
     return number(counts.length ? counts.reduce((a, b) => a + b) : null);
   };
-  return [["LLM calls", number(calls.length)], ["Tokens in", sum(0)], ["Tokens out", sum(1)]];
+  return [["LLM calls", number(calls.length)], ["Tokens in", sum(0)], ["Tokens out", sum(1)], cost(calls)];
 }
 
 async function describeCall(action, detail) {
@@ -54,7 +63,12 @@ async function describeCall(action, detail) {
   const [body, outbound, inbound] = await Promise.all([detail.body, detail.outbound, detail.inbound].map(join));
   const about = [
     ["API", call.api + (call.websocket ? " over WebSocket" : "")],
+    ["Operation", call.operation],
+    ["Served model", call.response_model],
     ["Finish reason", call.finish_reason],
+    ["Tokens read from the cache", call.usage.cache_read_tokens],
+    ["Tokens written to the cache", call.usage.cache_write_tokens],
+    ["Reasoning tokens", call.usage.reasoning_tokens],
     ["Process", call.pid],
     ["Starts at", duration(action.start)],
     ["Captured from", `${call.library} (${call.source})`],
@@ -64,6 +78,7 @@ async function describeCall(action, detail) {
     tiles([
       ["Tokens in", number(call.usage.input_tokens)],
       ["Tokens out", number(call.usage.output_tokens)],
+      cost([action]),
       ["First chunk", duration(action.wait)],
       ["Duration", duration(action.duration)],
     ]),

@@ -88,6 +88,7 @@ def _entry(trace: Trace, action: Action, shelf: Shelf, share: int) -> dict[str, 
         tools = " ".join(f"{tool.name} {tool.arguments}" for tool in call.tool_calls)
         entry["note"] = ("prewarm" if call.prewarm else call.reason or tools or call.text)[:_PREVIEW]
         entry["tokens"] = call.usage.input_tokens, call.usage.output_tokens
+        entry["cost"] = call.cost_usd
         entry["wait"] = None if call.first_chunk_ns is None else _milliseconds(call.first_chunk_ns)
         entry["place"] = shelf.put(_call_detail(trace, call, detail.stream, shelf, share))
     else:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracerig.model import conversation as said
-from tracerig.model.llm import Api, Message, ToolCall, Usage
-from tracerig.provider.apis import base, parts
+from tracerig.model.llm import Api, ToolCall, Usage
+from tracerig.provider.apis import base, framings, parts
 from tracerig.provider.apis.base import Choice, Event, Json, Prompt, Turn
 
 NAME: Api = "anthropic-messages"
-LINE_END = b"\n"
-SNAPSHOT = "-20260115"
+FRAMING = framings.server_sent()
+SNAPSHOT: str | None = "-20260115"
 REQUEST_ID: str | None = "request-id"
 
 _ERRORS = {
@@ -36,19 +36,13 @@ def response_id(turn: Turn) -> str:
 
 
 def read(body: Json, target: str) -> Prompt:
-    messages = base.system(body.get("system"))
     turns = parts.system(body.get("system"), _part)
     for message in base.required_list(body, "messages"):
         turns.append(said.Turn(str(message.get("role")), parts.of(message.get("content"), _part)))
-        blocks, text = base.objects(message.get("content")), base.text_of(message.get("content"))
-        results = [block for block in blocks if block.get("type") == "tool_result"]
-        messages += [Message("tool", base.text_of(result.get("content"))) for result in results]
-        if text or not results:
-            messages.append(Message(str(message.get("role")), text))
     form = base.member(base.member(body, "output_config"), "format") or base.member(body, "output_format")
     return Prompt(
         model=base.model_of(body),
-        messages=tuple(messages),
+        messages=parts.messages(turns),
         conversation=tuple(turns),
         tools=base.offered(base.objects(body.get("tools")), "input_schema"),
         stream=body.get("stream") is True,

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tracerig.model import conversation
 from tracerig.model.llm import Api, Message, Reply, ToolCall, Usage
+from tracerig.provider.apis.framings import Framing
 
 Json = dict[str, Any]
 ANY_OBJECT: Json = {"type": "object"}
@@ -24,6 +25,15 @@ class Choice(Struct, frozen=True):
     # The only tools that may be called, if it names any.
     names: tuple[str, ...] = ()
     parallel: bool = True
+
+
+class Embed(Struct, frozen=True):
+    """What a request for embeddings asks."""
+
+    inputs: tuple[str, ...]
+    dimensions: int
+    # As base64, and not as numbers.
+    packed: bool
 
 
 class Prompt(Struct, frozen=True, kw_only=True):
@@ -43,6 +53,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     # The id of a response whose conversation this request continues.
     previous: str | None = None
     wants_usage: bool = False
+    embed: Embed | None = None
 
     @property
     def tool_results(self) -> tuple[str, ...]:
@@ -95,9 +106,9 @@ class Turn(Struct, frozen=True, kw_only=True):
     send_done: bool = False
     faithful: bool = False
 
-    def model(self, snapshot: str) -> str:
+    def model(self, snapshot: str | None) -> str | None:
         """A real service answers to an alias with the name of a snapshot."""
-        return self.prompt.model + (snapshot if self.faithful else "")
+        return None if snapshot is None else self.prompt.model + (snapshot if self.faithful else "")
 
 
 class Event(Struct, frozen=True):
@@ -123,9 +134,10 @@ class Dialect(Protocol):
     """One LLM API. Each module of this package is one."""
 
     NAME: Api
-    LINE_END: bytes
-    # What a faithful reply adds to the model's name, and the header in which it names the request.
-    SNAPSHOT: str
+    FRAMING: Framing
+    # What a faithful reply adds to the model's name, or None if replies name no model.
+    SNAPSHOT: str | None
+    # The header in which a faithful reply names the request.
     REQUEST_ID: str | None
 
     def matches(self, path: str) -> bool:
@@ -134,7 +146,7 @@ class Dialect(Protocol):
     def read(self, body: Json, target: str) -> Prompt:
         """Raises BadRequest."""
 
-    def response_id(self, turn: Turn) -> str: ...
+    def response_id(self, turn: Turn) -> str | None: ...
 
     def events(self, turn: Turn) -> Iterator[Event]:
         """The streamed reply. Its last event is the terminal one."""

@@ -8,12 +8,12 @@ import msgspec
 
 from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall, Usage
-from tracerig.provider.apis import base, parts
+from tracerig.provider.apis import base, framings, parts
 from tracerig.provider.apis.base import Choice, Event, Json, Prompt, ToolUse, Turn
 
 NAME: Api = "gemini"
-LINE_END = b"\r\n"
-SNAPSHOT = "-001"
+FRAMING = framings.server_sent(b"\r\n")
+SNAPSHOT: str | None = "-001"
 REQUEST_ID: str | None = None
 
 _METHOD = re.compile(r"/models/(?P<model>[^/]+):(?:(?P<stream>streamG)|g)enerateContent$")

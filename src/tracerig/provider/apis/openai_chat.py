@@ -6,12 +6,12 @@ import msgspec
 
 from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall, Usage
-from tracerig.provider.apis import base, parts
+from tracerig.provider.apis import base, framings, parts
 from tracerig.provider.apis.base import Choice, Event, Json, Prompt, ToolUse, Turn
 
 NAME: Api = "openai-chat"
-LINE_END = b"\n"
-SNAPSHOT = "-2026-01-15"
+FRAMING = framings.server_sent()
+SNAPSHOT: str | None = "-2026-01-15"
 REQUEST_ID: str | None = "x-request-id"
 
 _ERRORS = {

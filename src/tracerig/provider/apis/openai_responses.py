@@ -5,12 +5,12 @@ from typing import Any
 
 from tracerig.model import conversation as said
 from tracerig.model.llm import Api, Message, ToolCall
-from tracerig.provider.apis import base, openai_chat, parts
+from tracerig.provider.apis import base, framings, openai_chat, parts
 from tracerig.provider.apis.base import BadRequest, Event, Json, Prompt, ToolUse, Turn
 
 NAME: Api = "openai-responses"
-LINE_END = b"\n"
-SNAPSHOT = openai_chat.SNAPSHOT
+FRAMING = framings.server_sent()
+SNAPSHOT: str | None = openai_chat.SNAPSHOT
 REQUEST_ID = openai_chat.REQUEST_ID
 
 error = openai_chat.error

@@ -2,12 +2,13 @@
 
 import base64
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from urllib.parse import unquote_to_bytes
 
 import msgspec
 
 from tracerig.model.conversation import Media, Part, Text, ToolResult, Turn
+from tracerig.model.llm import Message
 from tracerig.provider.apis.base import Json, objects, text_of
 
 ReadPart = Callable[[Json], Part | None]
@@ -22,6 +23,16 @@ def of(content: object, read: ReadPart) -> tuple[Part, ...]:
 
 def system(content: object, read: ReadPart) -> list[Turn]:
     return [Turn("system", of(content, read))] if text_of(content) else []
+
+
+def messages(turns: Iterable[Turn]) -> tuple[Message, ...]:
+    """Each result of a tool, and then the turn's text."""
+    found: list[Message] = []
+    for turn in turns:
+        results = [Message("tool", part.text) for part in turn.parts if isinstance(part, ToolResult)]
+        words = "\n".join(part.text for part in turn.parts if isinstance(part, Text))
+        found += results + [Message(turn.role, words)] * bool(words or not results)
+    return tuple(found)
 
 
 def string(value: object) -> str | None:

@@ -11,7 +11,14 @@ import msgspec
 
 from tracerig.errors import MissingPrerequisite
 from tracerig.model.llm import Api, Outcome, Reply
-from tracerig.provider.readers import anthropic_messages, gemini, openai_chat, openai_responses
+from tracerig.provider.readers import (
+    anthropic_messages,
+    gemini,
+    ollama,
+    openai_chat,
+    openai_embeddings,
+    openai_responses,
+)
 from tracerig.provider.readers.base import Reading, Readings, Replay
 
 _READERS: dict[Api, tuple[str, Callable[[Replay], Readings]]] = {
@@ -19,7 +26,12 @@ _READERS: dict[Api, tuple[str, Callable[[Replay], Readings]]] = {
     "openai-responses": ("openai", openai_responses.read),
     "anthropic-messages": ("anthropic", anthropic_messages.read),
     "gemini": ("google.genai", gemini.read),
+    "openai-embeddings": ("openai", openai_embeddings.read),
+    "ollama": ("ollama", ollama.read),
+    "ollama-embeddings": ("ollama", ollama.read_embeddings),
 }
+# Not Bedrock's: a request that is signed for one host cannot be passed to another.
+APIS = frozenset(_READERS)
 
 
 class Unreadable(Exception):

@@ -7,6 +7,8 @@ import msgspec
 from tracerig.model.llm import Reply, ToolCall, Usage
 from tracerig.provider.readers.base import Reading, Readings, Replay, added
 
+_APART = ("compaction", "advisor_message")
+
 
 def read(replay: Replay) -> Readings:
     import anthropic
@@ -24,6 +26,8 @@ def read(replay: Replay) -> Readings:
                 if event.type == "content_block_delta" and event.delta.type == "input_json_delta":
                     arguments[event.index] = arguments.get(event.index, "") + event.delta.partial_json
                 message = stream.current_message_snapshot
+                if passes := getattr(getattr(event, "usage", None), "iterations", None):
+                    message.usage.iterations = passes
                 yield (last := last.then(_reply(message, arguments), message.model, message.id))
     except anthropic.APIStatusError:
         yield last.ending("error")
@@ -31,7 +35,13 @@ def read(replay: Replay) -> Readings:
 
 def _reply(message: Any, arguments: dict[int, str]) -> Reply:
     usage, blocks = message.usage, message.content
-    cached = usage.cache_read_input_tokens, usage.cache_creation_input_tokens
+    # The counts at the top leave out compaction and the advisor.
+    passes = [each for each in getattr(usage, "iterations", None) or () if each.get("type") in _APART]
+
+    def count(name: str) -> int | None:
+        return added(getattr(usage, name), *(each.get(name) for each in passes))
+
+    cached = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
     thinking = getattr(usage.output_tokens_details, "thinking_tokens", None)
     return Reply(
         text="".join(block.text for block in blocks if block.type == "text"),
@@ -41,6 +51,6 @@ def _reply(message: Any, arguments: dict[int, str]) -> Reply:
             for index, block in enumerate(blocks)
             if block.type == "tool_use"
         ),
-        usage=Usage(added(usage.input_tokens, *cached), usage.output_tokens, *cached, thinking),
+        usage=Usage(added(count("input_tokens"), *cached), count("output_tokens"), *cached, thinking),
         finish_reason=message.stop_reason,
     )

@@ -25,8 +25,9 @@ class Reading(Struct, frozen=True):
         return msgspec.structs.replace(self, outcome=outcome)
 
     def then(self, reply: Reply, model: str | None = None, response_id: str | None = None) -> "Reading":
-        """A finish reason makes the call a success."""
-        outcome: Outcome = "success" if reply.finish_reason else "incomplete"
+        """A finish reason makes the call a success, unless it is `error`."""
+        reason = reply.finish_reason
+        outcome: Outcome = "error" if reason == "error" else "success" if reason else "incomplete"
         return Reading(reply, outcome, model or self.model, self.id or response_id or None)
 
 
@@ -45,15 +46,13 @@ class Replay:
         import httpx2
 
         headers = {"content-type": "text/event-stream" if self.streamed else "application/json"}
-        transport = httpx2.MockTransport(
-            lambda _: httpx2.Response(200, headers=headers, content=self._play())
-        )
+        transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=self.play()))
         return httpx2.Client(transport=transport, trust_env=False)
 
     def client(self, sdk: Callable[..., Any]) -> Any:
         return sdk(api_key="unused", base_url=NOWHERE, max_retries=0, http_client=self.http_client())
 
-    def _play(self) -> Iterator[bytes]:
+    def play(self) -> Iterator[bytes]:
         for index, piece in enumerate(self.pieces):
             self.piece = index
             yield piece

@@ -57,7 +57,9 @@ def _usage(usage: Any) -> Usage:
 
 def _item(item: Any) -> Reply:
     if item.type == "message":
-        return Reply(text="".join(part.text for part in item.content if part.type == "output_text"))
+        return Reply(
+            text="".join(part.refusal if part.type == "refusal" else part.text for part in item.content)
+        )
     if item.type == "reasoning":
         return Reply(reasoning="".join(part.text for part in (*(item.summary or ()), *(item.content or ()))))
     use = tool_use(item.to_dict(warnings=False))
@@ -70,4 +72,4 @@ def _with_delta(item: Reply, kind: str, delta: str) -> Reply:
         return Reply(tool_calls=(ToolCall(call.id, call.name, call.arguments + delta),))
     if kind.startswith("response.reasoning"):
         return Reply(reasoning=item.reasoning + delta)
-    return Reply(text=item.text + delta) if kind == "response.output_text.delta" else item
+    return Reply(text=item.text + delta) if kind.endswith(("output_text.delta", "refusal.delta")) else item

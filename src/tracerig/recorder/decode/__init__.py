@@ -6,8 +6,18 @@ from tracerig.recorder.decode.events import (
     CallStarted,
     Diagnostic,
     Event,
+    Fetched,
     HttpRequest,
     HttpResponse,
 )
 
-__all__ = ["CallEnded", "CallStarted", "Decoder", "Diagnostic", "Event", "HttpRequest", "HttpResponse"]
+__all__ = [
+    "CallEnded",
+    "CallStarted",
+    "Decoder",
+    "Diagnostic",
+    "Event",
+    "Fetched",
+    "HttpRequest",
+    "HttpResponse",
+]

@@ -5,7 +5,7 @@ import string
 from tracerig.model.llm import Outcome
 from tracerig.recorder.decode.apis import Dialect
 from tracerig.recorder.decode.context import Context
-from tracerig.recorder.decode.events import CallEnded, CallStarted
+from tracerig.recorder.decode.events import CallEnded, CallStarted, Fetched
 from tracerig.recorder.decode.jsonvalue import Object
 
 _LONGEST_REASON = 1000
@@ -38,11 +38,12 @@ class Call:
                 call=self._number,
                 exchange=self._exchange,
                 api=self.reply.api,
-                operation=self.reply.operation,
+                operation=self.reply.operation_of(self._route, known),
                 provider=self.reply.provider,
                 model=self.reply.request_model(self._route, known),
                 body=body,
-                messages=tuple(self.reply.messages(known)),
+                conversation=tuple(self.reply.conversation(known)),
+                streams=websocket or self.reply.streams(self._route, known),
                 websocket=websocket,
                 prewarm=self.reply.is_prewarm(known),
                 request_sha256=sha256,
@@ -58,23 +59,25 @@ class Call:
         """`cut` says why the response stopped before its framing did, if so."""
         outcome, reason = self._judge(status, cut)
         first_chunk = None if self.first_chunk_at is None else max(0, self.first_chunk_at - self._start_ns)
-        self._context.events.append(
-            CallEnded(
-                call=self._number,
-                exchange=self._exchange,
-                outcome=outcome,
-                reason=_shortened(reason),
-                reply=self.reply.reply(),
-                response_model=self.reply.model,
-                response_id=self.reply.id,
-                http_status=status,
-                request_sha256=self._request_sha256,
-                response_sha256=sha256,
-                first_chunk_ns=first_chunk,
-                start_ns=start_ns,
-                end_ns=end_ns,
-            )
+        ended = CallEnded(
+            call=self._number,
+            exchange=self._exchange,
+            outcome=outcome,
+            reason=_shortened(reason),
+            reply=self.reply.reply(),
+            response_model=self.reply.model,
+            response_id=self.reply.id,
+            http_status=status,
+            request_sha256=self._request_sha256,
+            response_sha256=sha256,
+            first_chunk_ns=first_chunk,
+            start_ns=start_ns,
+            end_ns=end_ns,
         )
+        if self._number:
+            self._context.events.append(ended)
+        elif self.reply.finished and not self.damage:  # it was never started, so it only fetched a reply
+            self._context.events.append(Fetched(ended=ended))
 
     def _judge(self, status: int | None, cut: str) -> tuple[Outcome, str]:
         reply = self.reply

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from tracerig.model.conversation import Turn
 from tracerig.model.llm import Api, Message, Outcome, Reply
+from tracerig.tracefile.kinds.llm import messages_of
 
 Protocol = Literal["http/1.0", "http/1.1", "h2"]
 # Names are in lower case. HTTP/2's pseudo-headers and all trailers are left out.
@@ -43,6 +45,8 @@ class HttpRequest(HttpMessage, frozen=True, kw_only=True):
     # With its query, if any.
     path: str | None
     authority: str | None
+    # It is no call that a dialect reads, and yet looks like a model's.
+    suspect: bool = False
 
 
 class HttpResponse(HttpMessage, frozen=True, kw_only=True):
@@ -61,7 +65,8 @@ class CallStarted(Struct, frozen=True, kw_only=True):
     model: str | None
     # None when the body is not a JSON object that could be read.
     body: dict[str, Any] | None
-    messages: tuple[Message, ...]
+    conversation: tuple[Turn, ...]
+    streams: bool
     websocket: bool
     # A request that asks for no output, sent to warm the connection.
     prewarm: bool
@@ -70,6 +75,10 @@ class CallStarted(Struct, frozen=True, kw_only=True):
     end_ns: int
     # Why the request is not whole, or empty.
     problem: str = ""
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        return messages_of(self.conversation)
 
 
 class CallEnded(Struct, frozen=True, kw_only=True):
@@ -94,6 +103,12 @@ class CallEnded(Struct, frozen=True, kw_only=True):
     end_ns: int
 
 
+class Fetched(Struct, frozen=True, kw_only=True):
+    """The reply of an earlier call that went on in the background, perhaps one on another connection."""
+
+    ended: CallEnded
+
+
 class Diagnostic(Struct, frozen=True, kw_only=True):
     """Some HTTP traffic could not be read, so the record of this connection may lack something."""
 
@@ -101,4 +116,4 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     time_ns: int
 
 
-Event = HttpRequest | HttpResponse | CallStarted | CallEnded | Diagnostic
+Event = HttpRequest | HttpResponse | CallStarted | CallEnded | Fetched | Diagnostic

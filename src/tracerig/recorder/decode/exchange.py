@@ -4,7 +4,7 @@ from tracerig.recorder.decode.apis import route_of
 from tracerig.recorder.decode.context import Context
 from tracerig.recorder.decode.events import Headers, HttpRequest, HttpResponse, Protocol
 from tracerig.recorder.decode.http_call import HttpCall
-from tracerig.recorder.decode.interest import is_of_interest
+from tracerig.recorder.decode.interest import Suspect, is_of_interest
 from tracerig.recorder.decode.message import Message
 
 
@@ -33,7 +33,9 @@ class Exchange:
         self.gap = ""
         self._status: int | None = None
         self._call = HttpCall.for_request(context, self.number, method, path)
-        self._of_interest = self._call is not None or is_of_interest(route_of(path), headers)
+        route = route_of(path)
+        self._suspect = Suspect(method, route, headers)
+        self._of_interest = self._call is not None or is_of_interest(route, headers)
         # The headers of a later call in HTTP/2 cannot be read without those that came before.
         self._counted = self._of_interest or protocol != "h2"
         if self._counted:
@@ -52,6 +54,8 @@ class Exchange:
 
     def respond(self, protocol: Protocol, status: int | None, headers: Headers, start_ns: int) -> Message:
         self._status = status
+        if self._call:
+            self._call.response_head(headers)
         self.response = Message(self._context, self, protocol, headers, start_ns)
         return self.response
 
@@ -70,6 +74,8 @@ class Exchange:
 
     def on_data(self, message: Message, data: bytes) -> None:
         if self._call is None:
+            if message is self.request:
+                self._suspect.feed(data)
             return
         if message is self.request:
             self._call.request_data(data)
@@ -98,6 +104,7 @@ class Exchange:
                 method=self.method,
                 path=self.path,
                 authority=self._authority,
+                suspect=self._call is None and self._suspect.is_models(),
                 **self.request.describe(),
             )
         )

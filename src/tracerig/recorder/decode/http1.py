@@ -170,10 +170,12 @@ class Http1(Layer):
         dialect = dialect_for(route)
         if dialect is None or dialect.websocket_request is None:
             return Layer()
+        from tracerig.recorder.decode.realtime import Realtime
         from tracerig.recorder.decode.websocket import WebSocket
 
         self._context.hold_open(True)
-        return WebSocket(self._context, exchange.number, dialect, route)
+        layer = Realtime if dialect.api == "openai-realtime" else WebSocket
+        return layer(self._context, exchange.number, dialect, route)
 
     def _lose_request(self, reason: str) -> None:
         message = self._requests.message

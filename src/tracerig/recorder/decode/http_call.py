@@ -1,9 +1,10 @@
 """An LLM call that is carried by one HTTP exchange."""
 
 from tracerig.recorder.decode import jsonvalue, limits
-from tracerig.recorder.decode.apis import Dialect, dialect_for, route_of
+from tracerig.recorder.decode.apis import Dialect, dialect_for, keeper_of, route_of
 from tracerig.recorder.decode.call import Call
 from tracerig.recorder.decode.context import Context
+from tracerig.recorder.decode.events import Headers
 from tracerig.recorder.decode.jsonvalue import NotJson, Object
 from tracerig.recorder.decode.limits import Unreadable, too_large
 from tracerig.recorder.decode.message import Message
@@ -13,7 +14,11 @@ from tracerig.recorder.decode.reply_body import ReplyBody
 class HttpCall:
     """Made when the path fits an API. The request's body then settles whether it is a call."""
 
-    def __init__(self, context: Context, exchange: int, dialect: type[Dialect], route: str) -> None:
+    def __init__(
+        self, context: Context, exchange: int, dialect: type[Dialect], route: str, *, fetches: bool = False
+    ) -> None:
+        # It only asks for the reply of an earlier call.
+        self._fetches = fetches
         self._context = context
         self._dialect = dialect
         self._route = route
@@ -28,8 +33,13 @@ class HttpCall:
         cls, context: Context, exchange: int, method: str | None, path: str | None
     ) -> "HttpCall | None":
         route = route_of(path)
-        dialect = dialect_for(route) if method == "POST" else None
-        return cls(context, exchange, dialect, route) if dialect else None
+        if dialect := dialect_for(route):
+            return cls(context, exchange, dialect, route) if method == "POST" else None
+        keeper = keeper_of(route) if method == ("POST" if route.endswith("/cancel") else "GET") else None
+        return cls(context, exchange, keeper, route, fetches=True) if keeper else None
+
+    def response_head(self, headers: Headers) -> None:
+        self._call.reply.read_head(headers)
 
     def request_data(self, data: bytes) -> None:
         if self._request_problem:
@@ -45,6 +55,8 @@ class HttpCall:
 
     def start(self, request: Message) -> bool:
         """Report the call, unless the request turns out to be for some other kind of service."""
+        if self._fetches:
+            return True
         body = self._parse_request()
         if not (
             self._dialect.certain_path.search(self._route) if body is None else self._dialect.is_request(body)

@@ -17,6 +17,7 @@ Object = dict[str, Any]
 SHORT = 2 * limits.JSON_DEPTH
 
 _decode = msgspec.json.Decoder().decode
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _BETWEEN_ELEMENTS = re.compile(r"[\s,]*")
@@ -41,6 +42,15 @@ def parse(data: bytes | bytearray) -> Any:
         return _storable(json.loads(data.decode("utf-8-sig", "replace")))
     except ValueError as error:
         raise NotJson(f"the JSON is not valid: {error}") from error
+
+
+def parse_without(data: bytes | bytearray, unread: tuple[str, ...]) -> Any:
+    """An object in which those members are left None."""
+    try:
+        members = _members(data)
+    except (ValueError, RecursionError):
+        return parse(data)
+    return {name: None if name in unread else parse(bytes(raw)) for name, raw in members.items()}
 
 
 def leading_elements(data: bytes | bytearray) -> Iterator[Any]:
@@ -89,6 +99,11 @@ def as_object(value: Any) -> Object:
 
 def as_objects(value: Any) -> list[Object]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_repeated(value: Any) -> list[Object]:
+    """For an API that has a single object where a list may be."""
+    return [value] if isinstance(value, dict) else as_objects(value)
 
 
 def as_count(value: Any) -> int | None:

@@ -1,13 +1,16 @@
-"""The body of a call's HTTP response: an event stream, one JSON object, or a JSON array of events."""
+"""The body of a call's HTTP response: a stream of events, one JSON object, or a JSON array of events."""
 
 from codecs import BOM_UTF8
 
 from tracerig.recorder.decode import jsonvalue
 from tracerig.recorder.decode.apis import Dialect
-from tracerig.recorder.decode.jsonvalue import NotJson, as_object, as_objects
+from tracerig.recorder.decode.framings import AwsEvents, Lines
+from tracerig.recorder.decode.jsonvalue import NotJson, as_object, as_objects, as_text
 from tracerig.recorder.decode.sse import BARE, EventStream
 
 _PADDING = BOM_UTF8 + b" \t\r\n"
+# Of a message's length, which no text begins with.
+_AWS_FIRST_BYTE = 8
 
 
 class ReplyBody:
@@ -18,23 +21,31 @@ class ReplyBody:
 
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self._stream: EventStream | None = None
+        self._stream: EventStream | Lines | AwsEvents | None = None
         self._document = bytearray()
         # Events came, or JSON that stopped short. If such a reply is unfinished, more was due.
         self.under_way = False
 
     def feed(self, data: bytes) -> None:
-        if self._stream is None and not self._document:
-            data = data.lstrip(_PADDING)
-            if data and data[0] not in b"{[":
-                self._stream = EventStream()
         if self._stream is None:
-            self._document += data
-            return
+            self._document += data if self._document else data.lstrip(_PADDING)
+            if not (stream := self._framing(data)):
+                return
+            self._stream, data, self._document = stream, bytes(self._document), bytearray()
         read_text_delta = self._dialect.read_text_delta
         for name, payload in self._stream.feed(data):
             if len(payload) > jsonvalue.SHORT or name in (b"error", BARE) or not read_text_delta(payload):
                 self._read_event(name, payload)
+
+    def _framing(self, latest: bytes) -> EventStream | Lines | AwsEvents | None:
+        """None for a document, or while the body may be one."""
+        begun, own = self._document, self._dialect.framing
+        if begun and begun[0] not in b"{[":
+            return AwsEvents() if own == "aws" and begun[0] <= _AWS_FIRST_BYTE else EventStream()
+        # A document that is spread over lines does not close at the end of its first.
+        if own == "lines" and b"\n" in latest and begun.find(b"\n") >= len(begun) - len(latest):
+            return Lines() if begun[: begun.find(b"\n")].rstrip().endswith(b"}") else None
+        return None
 
     def end(self) -> None:
         """Read what is left. JSON that stops short is no fault of the capture: the reply is unfinished."""
@@ -45,7 +56,15 @@ class ReplyBody:
             elif self._document.startswith(b"["):
                 self._read_array()
             elif self._document:
-                self._dialect.read_whole(as_object(jsonvalue.parse(self._document)))
+                unread = self._dialect.unread
+                body = (
+                    jsonvalue.parse_without(self._document, unread)
+                    if unread
+                    else jsonvalue.parse(self._document)
+                )
+                self._dialect.read_whole(body := as_object(body))
+                if not self._dialect.finished:  # Bedrock and Cohere say what is wrong at the top
+                    self._dialect.read_error({"error": as_text(body.get("message") or body.get("Message"))})
         except NotJson:
             self.under_way = True
 

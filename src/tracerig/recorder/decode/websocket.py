@@ -68,27 +68,27 @@ class WebSocket(Layer):
             return {}
 
     def _read_request(self, message: SocketMessage, body: Object) -> None:
-        if body.get("type") != self._dialect.websocket_request and not message.problem:
-            return
+        if body.get("type") == self._dialect.websocket_request or message.problem:
+            lane = as_text(body.get("stream_id"))
+            self._begin(lane, body, message.hash.hexdigest(), message.start_ns, message.problem)
+
+    def _begin(self, lane: str, body: Object, sha256: str, start_ns: int, problem: str) -> None:
         if self._open_calls >= limits.OPEN_EXCHANGES:
             raise Unreadable(limits.TOO_MANY_OPEN)
         call = Call(self._context, self._exchange, self._dialect, self._route)
-        call.start(
-            body or None,
-            sha256=message.hash.hexdigest(),
-            start_ns=message.start_ns,
-            problem=message.problem,
-            websocket=True,
-        )
-        self._lanes.setdefault(as_text(body.get("stream_id")), deque()).append(_OpenCall(call))
+        call.start(body or None, sha256=sha256, start_ns=start_ns, problem=problem, websocket=True)
+        self._lanes.setdefault(lane, deque()).append(_OpenCall(call))
         self._open_calls += 1
+
+    def _lane_of(self, message: SocketMessage, event: Object) -> str:
+        return as_text(event.get("stream_id"))
 
     def _read_event(self, message: SocketMessage, event: Object) -> None:
         if message.problem:
             # It may have ended any open call.
             self._end_all(message.problem, damage=message.problem)
             return
-        lane = as_text(event.get("stream_id"))
+        lane = self._lane_of(message, event)
         if lane not in self._lanes:
             self._read_stray(event)
             return

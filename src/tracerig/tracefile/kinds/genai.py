@@ -1,20 +1,35 @@
 """The attributes of an LLM call, in OpenTelemetry's GenAI semantic conventions."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
-from tracerig.model.llm import Reply
+from tracerig.tracefile.kinds import genai_content
 
 if TYPE_CHECKING:
     from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest, LlmResponse
 
-# Each setting, its type, and the keys under which the APIs send it.
-_SETTINGS: dict[str, tuple[type, tuple[str, ...]]] = {
-    "max_tokens": (int, ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")),
-    "temperature": (float, ("temperature",)),
-    "top_p": (float, ("top_p", "topP")),
-    "stream": (bool, ("stream",)),
+# Where Gemini, Bedrock and Ollama keep their settings.
+_HOLDERS = ("generationConfig", "generation_config", "inferenceConfig", "options")
+# Each setting, its type, and the keys under which the APIs send it, in lower case and without `_`.
+_NUMBERS: dict[str, tuple[type, str]] = {
+    "max_tokens": (int, "maxtokens maxcompletiontokens maxoutputtokens numpredict"),
+    "temperature": (float, "temperature"),
+    "top_p": (float, "topp p"),
+    "top_k": (float, "topk k"),
+    "seed": (int, "seed randomseed"),
+    "frequency_penalty": (float, "frequencypenalty"),
+    "presence_penalty": (float, "presencepenalty"),
+    "choice.count": (int, "n candidatecount"),
+    "stream": (bool, "stream"),
+}
+_OUTPUT_TYPES = {
+    "text": "text",
+    "text/plain": "text",
+    "json": "json",
+    "json_object": "json",
+    "json_schema": "json",
+    "object": "json",
+    "application/json": "json",
 }
 
 
@@ -23,12 +38,11 @@ def attributes(
 ) -> dict[str, Any]:
     """An attribute that is not known is None."""
     reply = response.reply
-    settings = _settings(request.body or {})
     found = {
         "gen_ai.operation.name": call.operation,
         "gen_ai.provider.name": call.provider,
         "gen_ai.request.model": call.model,
-        **settings,
+        **dict(_settings(request.body or {})),
         "gen_ai.response.id": response.id,
         "gen_ai.response.model": response.model,
         "gen_ai.response.finish_reasons": [reply.finish_reason] if reply.finish_reason else None,
@@ -38,48 +52,27 @@ def attributes(
         "gen_ai.usage.cache_write.input_tokens": reply.usage.cache_write_tokens,
         "gen_ai.usage.reasoning.output_tokens": reply.usage.reasoning_tokens,
     }
-    if call.first_chunk_ns is not None and (call.websocket or settings.get("gen_ai.request.stream")):
+    if call.streams or call.websocket:
+        found["gen_ai.request.stream"] = True
+    if call.first_chunk_ns is not None and found.get("gen_ai.request.stream"):
         found["gen_ai.response.time_to_first_chunk"] = call.first_chunk_ns / 1e9
-    if content:
-        asked = [{"role": each.role, "parts": [_text("text", each.text)]} for each in request.messages]
-        found["gen_ai.input.messages"] = _json(asked)
-        if parts := _parts(reply):
-            answer = {"role": "assistant", "parts": parts, "finish_reason": reply.finish_reason or "error"}
-            found["gen_ai.output.messages"] = _json([answer])
-    return found
+    return found | genai_content.attributes(request, reply) if content else found
 
 
-def _settings(body: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(nested := body.get("generationConfig"), dict):
-        body = nested
-    return {
-        f"gen_ai.request.{name}": kind(value)
-        for name, (kind, keys) in _SETTINGS.items()
-        for key in keys
-        if isinstance(value := body.get(key), int | float) and abs(value) < 1 << 63
-    }
-
-
-def _parts(reply: Reply) -> list[dict[str, Any]]:
-    said = [
-        _text(kind, text) for kind, text in (("reasoning", reply.reasoning), ("text", reply.text)) if text
-    ]
-    return said + [
-        {"type": "tool_call", "id": call.id, "name": call.name, "arguments": _arguments(call.arguments)}
-        for call in reply.tool_calls
-    ]
-
-
-def _text(kind: str, text: str) -> dict[str, Any]:
-    return {"type": kind, "content": text}
-
-
-def _arguments(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return text
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+def _settings(body: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    tables = (each for each in (body, *map(body.get, _HOLDERS)) if isinstance(each, dict))
+    given = {key.replace("_", "").lower(): value for table in tables for key, value in table.items()}
+    for name, (kind, keys) in _NUMBERS.items():
+        for value in map(given.get, keys.split()):
+            if isinstance(value, int | float) and abs(value) < 1 << 63:
+                yield f"gen_ai.request.{name}", kind(value)
+    if stops := given.get("stop") or given.get("stopsequences"):
+        yield "gen_ai.request.stop_sequences", [*map(str, stops if isinstance(stops, list) else [stops])]
+    if isinstance(encoding := given.get("encodingformat"), str):
+        yield "gen_ai.request.encoding_formats", [encoding]
+    for key in "responseformat", "text", "outputconfig", "outputformat", "format", "responsemimetype":
+        asked = given.get(key)
+        while isinstance(asked, dict):
+            asked = asked.get("format") or asked.get("type")
+        if isinstance(asked, str) and asked in _OUTPUT_TYPES:
+            yield "gen_ai.output.type", _OUTPUT_TYPES[asked]

@@ -2,15 +2,31 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import msgspec
+
 from tracerig.model import evidence
+from tracerig.model.conversation import Text, ToolResult, Turn
 from tracerig.model.llm import Message, Reply
 from tracerig.tracefile.kinds import genai
 from tracerig.tracefile.kinds.base import Attributes, Detail, Line
 from tracerig.tracefile.kinds.http import server
+from tracerig.tracefile.prices import dollars
 
 if TYPE_CHECKING:
     from tracerig.tracefile.reader import Trace
     from tracerig.tracefile.records import Action
+
+
+def messages_of(conversation: tuple[Turn, ...]) -> tuple[Message, ...]:
+    """Roles and texts alone. Each tool's result is a message, ahead of the text that came with it."""
+    found: list[Message] = []
+    for turn in conversation:
+        results = [Message("tool", part.text) for part in turn.parts if isinstance(part, ToolResult)]
+        texts = [part.text for part in turn.parts if isinstance(part, Text)]
+        found += results
+        if any(texts) or (texts and not results):
+            found.append(Message(turn.role, "\n".join(texts)))
+    return tuple(found)
 
 
 class _OfModel(Detail, frozen=True, kw_only=True):
@@ -22,7 +38,13 @@ class _OfModel(Detail, frozen=True, kw_only=True):
 
 class LlmRequest(_OfModel, frozen=True, kw_only=True, tag="llm.request"):
     body: dict[str, Any] | None
-    messages: tuple[Message, ...]
+    conversation: tuple[Turn, ...] = ()
+    # Format 1 has these in place of a conversation.
+    plain: tuple[Message, ...] = msgspec.field(default=(), name="messages")
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        return self.plain or messages_of(self.conversation)
 
     def claim(self, trace: "Trace") -> Attributes:
         return {"request": evidence.Request(model=self.model, body=self.body, messages=self.messages)}
@@ -46,6 +68,8 @@ class LlmCall(_OfModel, frozen=True, kw_only=True, tag="llm.call"):
     operation: str
     provider: str
     authority: str | None
+    # The reply was asked for as a stream. Format 1 does not say.
+    streams: bool | None = None
     websocket: bool
     prewarm: bool
     request_sha256: str
@@ -77,6 +101,8 @@ class LlmCall(_OfModel, frozen=True, kw_only=True, tag="llm.call"):
         notes = [call.api, call.library, f"HTTP {call.http_status}" if call.http_status else unanswered]
         tokens = {"in": call.usage.input_tokens, "out": call.usage.output_tokens}
         notes += (f"{count} {way}" for way, count in tokens.items() if count is not None)
+        if call.cost_usd is not None:
+            notes.append(dollars(call.cost_usd))
         if call.end_ns:
             notes.append(f"{(call.end_ns - call.start_ns) / 1e9:.3f} s")
         said = [(message.role, message.text) for message in self.asked(trace).messages]

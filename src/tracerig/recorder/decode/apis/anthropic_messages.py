@@ -2,21 +2,14 @@
 
 import re
 
-from tracerig.model.llm import Message, Usage
-from tracerig.recorder.decode.apis.base import (
-    OTHER,
-    REASONING,
-    TEXT,
-    TOOL,
-    Dialect,
-    Part,
-    system_prompt,
-    total,
-    turn,
-)
+from tracerig.model import conversation as said
+from tracerig.model.llm import Usage
+from tracerig.recorder.decode.apis import turns
+from tracerig.recorder.decode.apis.base import OTHER, REASONING, TEXT, TOOL, Dialect, Part, total
 from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
 
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_COUNTED_APART = ("compaction", "advisor_message")
 # The type of a delta: the kind of block that it extends, and the member that holds the piece.
 _DELTAS = {
     "text_delta": (TEXT, "text"),
@@ -29,7 +22,9 @@ class AnthropicMessages(Dialect):
     api = "anthropic-messages"
     provider = "anthropic"
     # The second form is Vertex AI's.
-    path = re.compile(r"/messages$|/anthropic/models/(?P<model>[^/:]+):(?:streamR|r)awPredict$")
+    path = re.compile(
+        r"/messages$|/anthropic/models/(?!count-tokens:)(?P<model>[^/:]+):(?:streamR|r)awPredict$"
+    )
     certain_path = re.compile(r"/v1/messages$|awPredict$")
 
     def __init__(self) -> None:
@@ -42,13 +37,10 @@ class AnthropicMessages(Dialect):
         return "messages" in body and ("model" in body or "anthropic_version" in body)
 
     @staticmethod
-    def messages(body: Object) -> list[Message]:
-        messages = system_prompt(body.get("system"))
-        for message in as_objects(body.get("messages")):
-            blocks = as_objects(message.get("content"))
-            results = [block.get("content") for block in blocks if block.get("type") == "tool_result"]
-            messages += turn(message.get("role"), message.get("content"), results)
-        return messages
+    def conversation(body: Object) -> list[said.Turn]:
+        messages = as_objects(body.get("messages"))
+        asked = (turns.turn(each.get("role"), each.get("content"), _said) for each in messages)
+        return [*turns.system_prompt(body.get("system")), *asked]
 
     def read_event(self, event: Object) -> None:
         match event.get("type"):
@@ -79,14 +71,22 @@ class AnthropicMessages(Dialect):
         self.finish_reason = as_text(reason_holder.get("stop_reason")) or self.finish_reason
         # Counts are running totals: a later one replaces an earlier one.
         usage = as_object(usage_holder.get("usage"))
-        for name in (*_INPUT_COUNTS, "output_tokens", "output_tokens_details"):
+        for name in (*_INPUT_COUNTS, "output_tokens", "output_tokens_details", "iterations"):
             if usage.get(name) is not None:
                 self._counts[name] = usage[name]
+        # The counts at the top are those of the model's own messages alone.
+        iterations = as_objects(self._counts.get("iterations"))
+        parts = [self._counts, *(each for each in iterations if each.get("type") in _COUNTED_APART)]
+
+        def added(*names: str) -> int | None:
+            counts = [count for part in parts if (count := total(part, *names)) is not None]
+            return sum(counts) if counts else None
+
         self.usage = Usage(
-            total(self._counts, *_INPUT_COUNTS),
-            total(self._counts, "output_tokens"),
-            total(self._counts, "cache_read_input_tokens"),
-            total(self._counts, "cache_creation_input_tokens"),
+            added(*_INPUT_COUNTS),
+            added("output_tokens"),
+            added("cache_read_input_tokens"),
+            added("cache_creation_input_tokens"),
             total(as_object(self._counts.get("output_tokens_details")), "thinking_tokens"),
         )
 
@@ -113,3 +113,19 @@ def _block(block: Object) -> Part:
             tool.default = as_json(block.get("input"))
             return tool
     return Part(OTHER)
+
+
+def _said(block: Object) -> said.Part | None:
+    match block.get("type"):
+        case "thinking":
+            return said.Reasoning(as_text(block.get("thinking")))
+        case "tool_use":
+            return turns.tool_use(block.get("name"), block.get("input"), block.get("id"))
+        case "tool_result":
+            return turns.tool_result(block.get("content"), block.get("tool_use_id"))
+        case "image" | "document":
+            source = as_object(block.get("source"))
+            if source.get("type") == "base64":
+                return turns.inline(source.get("media_type"), source.get("data"))
+            return turns.linked(source.get("url") or source.get("file_id"), source.get("media_type"))
+    return turns.text_part(block)

@@ -2,13 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
+from urllib.parse import unquote
 
-from tracerig.model.llm import Api, Message, Reply, ToolCall, Usage
+from tracerig.model.conversation import Turn
+from tracerig.model.llm import Api, Reply, ToolCall, Usage
 from tracerig.recorder.decode import limits
-from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
+from tracerig.recorder.decode.events import Headers
+from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_text
 
 TEXT, REASONING, TOOL, OTHER = "text", "reasoning", "tool", "other"
+# Where DeepSeek, Moonshot, Mistral and gateways to Anthropic count what was read from the cache.
+_OTHER_CACHED = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens", "cache_read_input_tokens")
 
 
 class Part:
@@ -41,6 +46,12 @@ class Dialect(ABC):
     path: ClassVar[re.Pattern[str]]
     # Stands in for `is_request` when the body cannot be read, so it must fit no other kind of service.
     certain_path: ClassVar[re.Pattern[str]]
+    # Where the reply of a call that goes on in the background is fetched or cancelled.
+    stored_path: ClassVar[re.Pattern[str] | None] = None
+    # How it streams, beside server-sent events: as lines of JSON, or as Amazon's event stream.
+    framing: ClassVar[Literal["lines", "aws"] | None] = None
+    # Members of a whole reply that are never parsed.
+    unread: ClassVar[tuple[str, ...]] = ()
     # The `type` of the WebSocket message that starts a call, if the API has one.
     websocket_request: ClassVar[str | None] = None
     # Whether `[DONE]` is a terminal event. Gateways append it to any API's stream, even to one that broke.
@@ -64,13 +75,27 @@ class Dialect(ABC):
 
     @staticmethod
     @abstractmethod
-    def messages(body: Object) -> list[Message]: ...
+    def conversation(body: Object) -> list[Turn]: ...
+
+    @classmethod
+    def takes(cls, route: str) -> bool:
+        return cls.path.search(route) is not None
+
+    @classmethod
+    def operation_of(cls, route: str, body: Object) -> str:
+        return cls.operation
+
+    @classmethod
+    def streams(cls, route: str, body: Object) -> bool:
+        """By the body, or else by the group named `stream` in `path`."""
+        match = cls.path.search(route)
+        return body.get("stream") is True or bool(match and match.groupdict().get("stream"))
 
     @classmethod
     def request_model(cls, path: str, body: Object) -> str | None:
         """The body's model, or else the group named `model` in `path`."""
         match = cls.path.search(path)
-        return as_text(body.get("model")) or (match.groupdict().get("model") if match else None)
+        return as_text(body.get("model")) or unquote((match and match.groupdict().get("model")) or "") or None
 
     @staticmethod
     def is_prewarm(body: Object) -> bool:
@@ -84,6 +109,9 @@ class Dialect(ABC):
     def read_whole(self, body: Object) -> None:
         """Take a reply that was not streamed."""
 
+    def read_head(self, headers: Headers) -> None:  # noqa: B027
+        """Take the response's headers."""
+
     def read_text_delta(self, payload: bytes) -> bool:
         """An optional short cut: take an event that only adds text, and say whether it was one."""
         return False
@@ -96,9 +124,14 @@ class Dialect(ABC):
             raise limits.Unreadable(f"the reply has more parts than the limit of {limits.REPLY_PARTS:,}")
 
     def read_error(self, holder: Object) -> None:
-        """Take the `error` member, which all these APIs report a failure in."""
+        """Take the `error` member, which most of these APIs report a failure in."""
         if error := holder.get("error"):
             self.error = self.error or as_text(as_object(error).get("message")) or as_json(error)
+
+    def end_with(self, reason: str, *, failed: bool = False) -> None:
+        self.finished, self.finish_reason = True, reason or None
+        if failed:
+            self.error = self.error or f"the reply ended with `{reason}`"
 
     def identify(self, model: Any, response_id: Any) -> None:
         self.model = as_text(model) or self.model
@@ -119,38 +152,28 @@ class Dialect(ABC):
         )
 
 
-def text_of(content: Any, between: str = "") -> str:
-    """Content is text, or a list of parts of which some have text."""
-    texts = (part.get("text") for part in as_objects(content))
-    return as_text(content) or between.join(text for text in texts if isinstance(text, str))
-
-
-def message_of(role: Any, content: Any) -> Message:
-    return Message(as_text(role), text_of(content, between="\n"))
-
-
-def system_prompt(content: Any) -> list[Message]:
-    prompt = message_of("system", content)
-    return [prompt] if prompt.text else []
-
-
-def turn(role: Any, content: Any, tool_results: list[Any]) -> list[Message]:
-    """For an API that puts tool results inside a user's message: each becomes a message of its own."""
-    said = message_of(role, content)
-    results = [message_of("tool", result) for result in tool_results]
-    return [*results, said] if said.text or not results else results
-
-
 def openai_usage(counts: Object, read: str, written: str) -> Usage:
     """OpenAI's two APIs differ only in their names for the input and the output."""
     cache = as_object(counts.get(f"{read}_details"))
-    return Usage(
-        total(counts, read),
-        total(counts, written),
-        total(cache, "cached_tokens"),
-        total(cache, "cache_write_tokens"),
+    given, made = total(counts, read), total(counts, written)
+    thought = _first(
         total(as_object(counts.get(f"{written}_details")), "reasoning_tokens"),
+        total(counts, "reasoning_tokens"),
     )
+    # xAI, and Gemini behind OpenAI's API, count reasoning in the total and not in the output.
+    if (
+        given is not None
+        and made is not None
+        and (rest := (total(counts, "total_tokens") or 0) - given - made) > 0
+    ):
+        made, thought = (made + rest, rest) if thought in (None, rest) else (made, thought)
+    cached = total(cache, "cached_tokens"), *(total(counts, name) for name in _OTHER_CACHED)
+    stored = total(cache, "cache_write_tokens"), total(counts, "cache_creation_input_tokens")
+    return Usage(given, made, _first(*cached), _first(*stored), thought)
+
+
+def _first(*counts: int | None) -> int | None:
+    return next((count for count in counts if count is not None), None)
 
 
 def total(counts: Object, *names: str) -> int | None:

@@ -3,27 +3,24 @@
 import re
 from typing import Any
 
-from tracerig.model.llm import Message, Reply, Usage
+from tracerig.model import conversation as said
+from tracerig.model.llm import Reply, Usage
 from tracerig.recorder.decode import limits
-from tracerig.recorder.decode.apis.base import (
-    REASONING,
-    TEXT,
-    TOOL,
-    Dialect,
-    Part,
-    system_prompt,
-    total,
-    turn,
-)
+from tracerig.recorder.decode.apis import turns
+from tracerig.recorder.decode.apis.base import REASONING, TEXT, TOOL, Dialect, Part, total
 from tracerig.recorder.decode.apis.partial_args import PartialArgs
-from tracerig.recorder.decode.jsonvalue import Object, as_json, as_object, as_objects, as_text
+from tracerig.recorder.decode.jsonvalue import Object, as_json, as_object, as_objects, as_repeated, as_text
+
+# Some of Google's clients ask for enums as numbers. Above 5, Vertex AI and the Gemini API number them apart.
+_FINISH_REASONS = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION", 5: "OTHER"}
+_BLOCK_REASONS = {1: "SAFETY", 2: "OTHER", 3: "BLOCKLIST", 4: "PROHIBITED_CONTENT"}
 
 
 class Gemini(Dialect):
     api = "gemini"
     operation = "generate_content"
     provider = "gcp.gen_ai"
-    path = certain_path = re.compile(r"/(?P<model>[^/:]+):(?:streamG|g)enerateContent$")
+    path = certain_path = re.compile(r"/(?P<model>[^/:]+):(?:(?P<stream>streamG)|g)enerateContent$")
     sends_bare_json = True
 
     def __init__(self) -> None:
@@ -39,15 +36,16 @@ class Gemini(Dialect):
         return True
 
     @staticmethod
-    def messages(body: Object) -> list[Message]:
+    def conversation(body: Object) -> list[said.Turn]:
         body = _unwrapped(body, "request")
-        messages = system_prompt(_parts(_either(body, "systemInstruction", "system_instruction")))
-        for content in _repeated(body.get("contents")):
-            parts = _parts(content)
-            responses = (_either(part, "functionResponse", "function_response") for part in parts)
-            results = [as_json(response.get("response")) for response in responses if response]
-            messages += turn("assistant" if content.get("role") == "model" else "user", parts, results)
-        return messages
+        asked = (
+            turns.turn("assistant" if each.get("role") == "model" else "user", _parts(each), _said)
+            for each in as_repeated(body.get("contents"))
+        )
+        return [
+            *turns.system_prompt(_parts(_either(body, "systemInstruction", "system_instruction"))),
+            *asked,
+        ]
 
     def read_event(self, event: Object) -> None:
         self.read_error(event)
@@ -63,10 +61,10 @@ class Gemini(Dialect):
         )
         if usage != Usage():
             self.usage = usage
-        self._finish(as_object(event.get("promptFeedback")).get("blockReason"))
+        self._finish(as_object(event.get("promptFeedback")).get("blockReason"), _BLOCK_REASONS)
         for candidate in as_objects(event.get("candidates")):
             if not candidate.get("index"):
-                self._finish(candidate.get("finishReason"))
+                self._finish(candidate.get("finishReason"), _FINISH_REASONS)
                 for part in _parts(as_object(candidate.get("content"))):
                     self._read_part(part)
 
@@ -79,10 +77,9 @@ class Gemini(Dialect):
             part.default = arguments.as_json()
         return super().reply()
 
-    def _finish(self, reason: Any) -> None:
-        if as_text(reason):
-            self.finish_reason = reason
-            self.finished = True
+    def _finish(self, reason: Any, names: dict[int, str]) -> None:
+        if reason and isinstance(reason, str | int):
+            self.end_with(reason if isinstance(reason, str) else names.get(reason, str(reason)))
 
     def _read_part(self, part: Object) -> None:
         (self._reasoning if part.get("thought") else self._text).add(part.get("text"))
@@ -104,15 +101,24 @@ def _unwrapped(holder: Object, member: str) -> Object:
     return as_object(holder.get(member)) or holder
 
 
-def _repeated(value: Any) -> list[Object]:
-    """The API takes a single object where a list is due."""
-    return [value] if isinstance(value, dict) else as_objects(value)
-
-
 def _either(holder: Object, camel_case: str, snake_case: str) -> Object:
     """A request may spell a name both ways."""
     return as_object(holder.get(camel_case) or holder.get(snake_case))
 
 
 def _parts(content: Object) -> list[Object]:
-    return _repeated(content.get("parts"))
+    return as_repeated(content.get("parts"))
+
+
+def _said(part: Object) -> said.Part | None:
+    if call := _either(part, "functionCall", "function_call"):
+        return turns.tool_use(call.get("name"), call.get("args") or {}, call.get("id"))
+    if result := _either(part, "functionResponse", "function_response"):
+        return turns.tool_result(as_json(result.get("response")), result.get("id"))
+    if blob := _either(part, "inlineData", "inline_data"):
+        return turns.inline(blob.get("mimeType") or blob.get("mime_type"), blob.get("data"))
+    if file := _either(part, "fileData", "file_data"):
+        return turns.linked(
+            file.get("fileUri") or file.get("file_uri"), file.get("mimeType") or file.get("mime_type")
+        )
+    return said.Reasoning(as_text(part.get("text"))) if part.get("thought") else turns.text_part(part)

@@ -1,28 +1,26 @@
 """OpenAI Responses, over HTTP and over WebSocket."""
 
 import re
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
 
-from tracerig.model.llm import Message
-from tracerig.recorder.decode.apis.base import (
-    OTHER,
-    REASONING,
-    TEXT,
-    TOOL,
-    Dialect,
-    Part,
-    message_of,
-    openai_usage,
-    system_prompt,
-    text_of,
-)
+from tracerig.model import conversation as said
+from tracerig.model.llm import Api
+from tracerig.recorder.decode.apis import turns
+from tracerig.recorder.decode.apis.base import OTHER, REASONING, TEXT, TOOL, Dialect, Part, openai_usage
+from tracerig.recorder.decode.apis.openai_chat import openai_part
 from tracerig.recorder.decode.jsonvalue import Object, as_count, as_json, as_object, as_objects, as_text
 
 _DELTAS = {
     "response.output_text.delta": TEXT,
+    "response.refusal.delta": TEXT,
+    "response.audio.transcript.delta": TEXT,
+    # Realtime's, now and in its beta.
+    "response.output_audio_transcript.delta": TEXT,
+    "response.audio_transcript.delta": TEXT,
+    "response.text.delta": TEXT,
     "response.reasoning_text.delta": REASONING,
     "response.reasoning_summary_text.delta": REASONING,
     "response.function_call_arguments.delta": TOOL,
@@ -46,10 +44,13 @@ _decode_text_delta = msgspec.json.Decoder(_TextDelta).decode
 
 
 class OpenAiResponses(Dialect):
-    api = "openai-responses"
+    api: ClassVar[Api] = "openai-responses"
     provider = "openai"
-    path = re.compile(r"/responses$")
-    certain_path = re.compile(r"/(?:v1|openai|codex)/responses$")
+    path = re.compile(r"/responses(?:/compact)?$")
+    certain_path = re.compile(r"/(?:v1|openai|codex)/responses(?:/compact)?$")
+    stored_path: ClassVar[re.Pattern[str] | None] = re.compile(
+        r"/responses/(?!input_tokens$)[^/]+(?:/cancel)?$"
+    )
     websocket_request = "response.create"
 
     def __init__(self) -> None:
@@ -67,16 +68,10 @@ class OpenAiResponses(Dialect):
         return body.get("generate") is False
 
     @staticmethod
-    def messages(body: Object) -> list[Message]:
-        messages = system_prompt(body.get("instructions"))
-        if isinstance(body.get("input"), str):
-            messages.append(Message("user", body["input"]))
-        for item in as_objects(body.get("input")):
-            if "role" in item and "content" in item:
-                messages.append(message_of(item["role"], item["content"]))
-            elif as_text(item.get("type")).endswith("_call_output"):
-                messages.append(message_of("tool", item.get("output")))
-        return messages
+    def conversation(body: Object) -> list[said.Turn]:
+        given = body.get("input")
+        asked = turns.texts(given) if isinstance(given, str) else filter(None, map(_turn, as_objects(given)))
+        return [*turns.system_prompt(body.get("instructions")), *asked]
 
     def read_event(self, event: Object) -> None:
         name = as_text(event.get("type"))
@@ -116,8 +111,8 @@ class OpenAiResponses(Dialect):
         reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
         self.finish_reason = reason or status or None
         self.usage = openai_usage(as_object(response.get("usage")), "input_tokens", "output_tokens")
-        # Some services leave `output` empty here, having sent each item already.
-        if output := as_objects(response.get("output")):
+        # Some services leave `output` empty here, having sent each item already. A compaction's is no reply.
+        if (output := as_objects(response.get("output"))) and response.get("object") != "response.compaction":
             self.parts = [_item(item) for item in output]
             self._open, self._last_is_open = {}, False
 
@@ -155,9 +150,13 @@ def _keys(event: Object, item_id: object) -> list[int | str]:
 def _item(item: Object) -> Part:
     match item.get("type"):
         case "message":
-            return Part(TEXT, text_of(item.get("content")))
+            words = (
+                each.get("text") or each.get("refusal") or each.get("transcript")
+                for each in as_objects(item.get("content"))
+            )
+            return Part(TEXT, as_text(item.get("content")) or "".join(map(as_text, words)))
         case "reasoning":
-            return Part(REASONING, text_of(item.get("summary")) + text_of(item.get("content")))
+            return Part(REASONING, turns.text_of(item.get("summary")) + turns.text_of(item.get("content")))
         case "function_call" | "custom_tool_call":
             arguments = as_json(item.get("arguments", item.get("input")))
             return Part(TOOL, arguments, call_id=item.get("call_id"), name=item.get("name"))
@@ -170,3 +169,15 @@ def _item(item: Object) -> Part:
 def _runs_at_the_service(item: Object) -> bool:
     in_container = as_object(item.get("environment")).get("type") == "container_reference"
     return in_container or item.get("execution") == "server"
+
+
+def _turn(item: Object) -> said.Turn | None:
+    if "role" in item and "content" in item:
+        return turns.turn(item["role"], item["content"], openai_part)
+    if as_text(item.get("type")).endswith("_call_output"):
+        return said.Turn("tool", (turns.tool_result(item.get("output"), item.get("call_id")),))
+    part = _item(item)
+    text = "".join(part.pieces)
+    if part.kind == TOOL:
+        return said.Turn("assistant", (said.ToolUse(part.name, text, part.id),))
+    return said.Turn("assistant", (said.Reasoning(text),)) if part.kind == REASONING and text else None

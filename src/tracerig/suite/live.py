@@ -23,7 +23,7 @@ def upstream_for(case: Case, options: Options) -> Upstream | None:
 
 
 def possible(run: Run) -> bool:
-    """A relay injects no faults and carries neither a WebSocket nor Bedrock, and is one server with no files."""
+    """A relay has no faults, WebSocket, Bedrock, second server or download."""
     script, bedrock = run.provider, (run.expect.api or "").startswith("bedrock")
     return not (
         script.faults or script.second_server or script.download_bytes or run.expect.websocket or bedrock

@@ -171,8 +171,15 @@ def test_a_client_span_is_a_call(form):
     ]
 
 
+def test_a_system_prompt_that_is_given_in_both_places_counts_once():
+    brief = [{"type": "text", "content": "Be brief."}]
+    attributes = {"system_instructions": brief, "input.messages": [{"role": "system", "parts": brief}]}
+    _, request, _ = from_spans(export(span(attributes))).actions
+    assert request.request.messages == (Message("system", "Be brief."),)
+
+
 def test_nothing_is_made_up_for_a_span():
-    others = span({"operation.name": "embeddings"}), span({}, kind=1), SPAN
+    others = span({"operation.name": "search_memory"}), span({}, kind=1), SPAN
     call, request, response = from_spans(export(*others, span({}, status={"code": 2}))).actions
     assert (call.status, request.request.messages, response.response) == ("error", (), Reply())
 

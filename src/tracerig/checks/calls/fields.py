@@ -79,7 +79,9 @@ def compare_request(into: Comparison, claim: Claim, call: Call, history: History
     into.require(holder, "status", "success", claim.request.status, claim.request.status == call.outcome)
     if request.body is not None:
         into.require(holder, "body", canonical_body(call.body), canonical_body(request.body))
-    if claim.source and request.conversation is None:
+    # OpenTelemetry's conventions have no place for the texts that are embedded.
+    optional = claim.source or ("embeddings" in call.api and request.body is None and not request.messages)
+    if optional and request.conversation is None:
         into.unreported.append("messages")
         return
     faults = len(into.wrong)

@@ -32,8 +32,10 @@ jobs:
           - canary-kimi
           - canary-opencode
           - claude-code
+          - claude-code-bedrock
           - codex-rustls
           - gemini-cli
+          - hard-musl
           - opencode-bun
           - swarm-claude
     steps:

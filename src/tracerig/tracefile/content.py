@@ -7,6 +7,11 @@ What a row or an action stores is a list of pieces of blocks.
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import zstandard
 
 # A block's id, an offset in its bytes, and a size.
 Piece = tuple[int, int, int]
@@ -49,8 +54,9 @@ class Packer:
 
     def put_unsought(self, data: bytes) -> list[Piece]:
         """Without looking for it, or remembering it. That halves the time, for what rarely comes twice."""
-        view, step = memoryview(data), _BLOCK_BYTES // 2
-        return [self._append(view[at : at + step]) for at in range(0, len(data), step)]
+        self._seal()
+        view = memoryview(data)
+        return [self._add_block(view[at : at + _BLOCK_BYTES]) for at in range(0, len(data), _BLOCK_BYTES)]
 
     def take_blocks(self) -> list[tuple[int, bytes]]:
         self._seal()
@@ -72,11 +78,19 @@ class Packer:
 
     def _seal(self) -> None:
         if self._filling:
-            import zstandard
+            self._add_block(self._filling)
+            self._filling = bytearray()
 
-            packed = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(self._filling)
-            self._sealed.append((self._block, packed))
-            self._block, self._filling = self._block + 1, bytearray()
+    def _add_block(self, data: bytearray | memoryview) -> Piece:
+        self._sealed.append((self._block, self._compressor.compress(data)))
+        self._block += 1
+        return self._block - 1, 0, len(data)
+
+    @cached_property
+    def _compressor(self) -> "zstandard.ZstdCompressor":
+        import zstandard
+
+        return zstandard.ZstdCompressor(level=1, write_checksum=True)
 
 
 def deal(pieces: list[Piece], sizes: Iterable[int]) -> Iterator[list[Piece]]:

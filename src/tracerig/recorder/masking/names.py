@@ -1,6 +1,7 @@
 """The names under which HTTP carries credentials."""
 
 import re
+from functools import lru_cache
 
 # Names are judged by their last word, so `max_tokens` and `x-ratelimit-limit-tokens` are not credentials.
 # `key` alone is not enough: there are Idempotency-Key and Sec-WebSocket-Key.
@@ -18,6 +19,8 @@ TAILS = frozenset(each[-3:] for each in (*_HEADER_ENDINGS, *_PARAMETERS))
 HUMP = re.compile(rb"(?<=[a-z0-9])(?=[A-Z])")
 
 
+# Bulk traffic repeats a few names without end.
+@lru_cache(256)
 def is_secret_header(name: bytes) -> bool:
     return dashed(name).endswith(_HEADER_ENDINGS)
 

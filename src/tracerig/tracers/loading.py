@@ -7,7 +7,7 @@ import msgspec
 
 from tracerig.errors import InputError, suggest
 from tracerig.model import settings, template
-from tracerig.model.case import BUILD, OF_THE_PROVIDER, Case, load_case
+from tracerig.model.case import BUILD, OF_THE_PROVIDER, Case, Run, load_case
 from tracerig.model.known import FILE as KNOWN_FAILURES
 from tracerig.model.known import read_known_failures
 from tracerig.paths import shipped
@@ -133,7 +133,12 @@ def _check_cases(spec: Spec, folder: Path, cases: Iterable[Case]) -> None:
                 f"`case_dirs` names {parent}, which is no folder.", "Give it relative to this file."
             )
         files |= {file.parent.name: file for file in parent.glob("*/case.toml")}
-    files |= {case.name: case.file for case in cases}
+    given = {case.name: case for case in cases}
+    files |= {name: case.file for name, case in given.items()}
+
+    def runs_of(name: str) -> tuple[Run, ...]:
+        return (given.get(name) or load_case(files[name])).runs
+
     for table, names in (("cases", spec.cases), ("known_failures", spec.known_failures)):
         if (name := min(set(names) - set(files), default=None)) is not None:
             raise InputError(
@@ -141,12 +146,12 @@ def _check_cases(spec: Spec, folder: Path, cases: Iterable[Case]) -> None:
                 f"{suggest(name, files)} For a case of your own, put its parent folder in `case_dirs`.",
             )
     if spec.needs or spec.not_for:
-        tags = {tag for file in files.values() for run in load_case(file).runs for tag in run.tags}
+        tags = {tag for name in files for run in runs_of(name) for tag in run.tags}
         for key, named in ("needs", set().union(*spec.needed_tags)), ("not_for", set(spec.not_for)):
             if (tag := min(named - tags, default=None)) is not None:
                 raise InputError(f"`{key}` has '{tag}', which is the tag of no run.", suggest(tag, tags))
     for name, own in spec.cases.items():
-        runs = [run.name for run in load_case(files[name]).runs] if own.runs else []
+        runs = [run.name for run in runs_of(name)] if own.runs else []
         if (run := min(set(own.runs) - set(runs), default=None)) is not None:
             raise InputError(f"the case {name} has no run '{run}'.", suggest(run, runs))
     for name, known in spec.known_failures.items():

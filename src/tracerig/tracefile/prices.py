@@ -11,7 +11,6 @@ import msgspec
 
 from tracerig.errors import InputError
 from tracerig.model.llm import Usage
-from tracerig.model.settings import read_toml
 
 _Rate = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 # A model on one's own machine has no list price, and speech costs more than the text that tables count.
@@ -37,8 +36,7 @@ class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Prices:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         own = path or os.environ.get("TRACERIG_PRICES")
-        tables = read_toml(Path(own)) if own else {}
-        self._own = {name: _price(own, name, table) for name, table in tables.items()}
+        self._own = _read(Path(own)) if own else {}
 
     def cost(
         self, usage: Usage, models: Iterable[str | None], api: str, host: str | None, time_ns: int
@@ -63,7 +61,13 @@ def dollars(cost: float) -> str:
     return f"${cost:,.{2 if cost >= 1 or not cost else 4 if cost >= 0.001 else 6}f}"
 
 
-def _price(path: object, name: str, table: object) -> Price:
+def _read(path: Path) -> dict[str, Price]:
+    from tracerig.model.settings import read_toml  # not at the top: a traced command should not wait for it
+
+    return {name: _price(path, name, table) for name, table in read_toml(path).items()}
+
+
+def _price(path: Path, name: str, table: object) -> Price:
     try:
         return msgspec.convert(table, Price)
     except msgspec.ValidationError as error:

@@ -99,14 +99,14 @@ def picture(page: Path, file: Path) -> None:
         raise MissingPrerequisite("the picture needs a browser.", "Install Chromium.")
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": 1680, "height": 900}
+            viewport={"width": 1792, "height": 900}
         )
         tab.goto(page.resolve().as_uri())
         rows = tab.locator(".board tbody tr")
         behaviours = rows.filter(has=tab.locator('[id^="at-sdk-"]'))
         last = (behaviours if behaviours.count() else rows).last.bounding_box()
         assert last
-        clip = {"x": 0, "y": 0, "width": 1680, "height": last["y"] + last["height"] + 1}
+        clip = {"x": 0, "y": 0, "width": 1792, "height": last["y"] + last["height"] + 1}
         tab.screenshot(path=file, full_page=True, clip=clip)  # type: ignore[arg-type]
 
 

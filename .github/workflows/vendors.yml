@@ -68,7 +68,7 @@ jobs:
       - run: >-
           ./nox -s cli -- report results/results-* --out report --expect
           acp-task canary-claude canary-codex canary-gemini canary-kimi canary-opencode
-          claude-code codex-rustls gemini-cli opencode-bun swarm-claude
+          claude-code claude-code-bedrock codex-rustls gemini-cli hard-musl opencode-bun swarm-claude
       - run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
         if: ${{ !cancelled() }}
       - uses: actions/upload-artifact@v4

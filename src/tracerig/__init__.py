@@ -1,7 +1,7 @@
 """Prove, byte for byte, that a tracer sees what an agent said to its model."""
 
 __version__ = "0.1.0"
-__all__ = ["Provider", "check", "open_trace", "record"]
+__all__ = ["Provider", "check", "open_trace", "record", "replay"]
 
 # Every command imports this module, so a name is imported only when asked for. __init__.pyi has the types.
 _HOMES = {
@@ -9,6 +9,7 @@ _HOMES = {
     "check": "tracerig.api.checking",
     "open_trace": "tracerig.tracefile.reader",
     "record": "tracerig.api.recording",
+    "replay": "tracerig.api.replaying",
 }
 
 

@@ -1,5 +1,6 @@
 """Files that say their format. Each kind of file has a version of its own."""
 
+import codecs
 import contextlib
 from pathlib import Path
 from typing import TypeVar, get_args, get_type_hints
@@ -28,7 +29,7 @@ def refuse_newer(file: Path, version: int, newest: int) -> None:
 def read_json(file: Path, kind: type[T], mend: str) -> T:
     """`file` as a `kind`, whose `version` is a Literal. `mend` is the next step if it is unreadable."""
     try:
-        text = file.read_bytes()
+        text = file.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}.", mend) from error
     try:

@@ -50,7 +50,8 @@ def _obey(order: dict[str, Any]) -> None:
             cause = f"cannot enter {os.fsdecode(order['cwd'])}: {error.strerror}."
             raise InputError(cause, "Give cwd a folder that exists.") from None
     try:
-        record(argv, Path(os.fsdecode(order["output"])), None, env, model_only=order["keep"] == "model")
+        output = Path(os.fsdecode(order["output"]))
+        record(argv, output, None, env, model_only=order["keep"] == "model", files=order["files"])
     except LaunchError as error:
         raise InputError(f"cannot run {error.cause}", error.next_step) from None
 

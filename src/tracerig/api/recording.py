@@ -29,6 +29,7 @@ def record(
     env: Mapping[str, str] | None = None,
     cwd: str | os.PathLike[str] | None = None,
     keep: Literal["all", "model"] = "all",
+    files: Literal["none", "changes", "all"] = "changes",
 ) -> Trace:
     """Run a command under the built-in tracer, as `subprocess.run` would, and open its trace.
 
@@ -39,6 +40,8 @@ def record(
         raise InputError("a command is a list of words.", 'Write ["sh", "-c", LINE] for a line of shell.')
     if keep not in ("all", "model"):
         raise InputError(f"keep is {keep!r}.", 'Give "all" or "model".')
+    if files not in ("none", "changes", "all"):
+        raise InputError(f"files is {files!r}.", 'Give "none", "changes" or "all".')
     words, variables = [os.fsdecode(word) for word in argv], dict(os.environ if env is None else env)
     require_startable(words, variables)
     with contextlib.ExitStack() as temporary:
@@ -53,6 +56,7 @@ def record(
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
                 "cwd": None if cwd is None else os.fsencode(cwd),
                 "keep": keep,
+                "files": files,
                 "output": os.fsencode(file),
             }
         )

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 import msgspec
 
+from tracerig.checks.doers import tool_pids
 from tracerig.checks.failure import Contrast, Failure, common_prefix, count
 from tracerig.checks.trial import Trial
 from tracerig.checks.truth import Made
@@ -37,6 +38,7 @@ def confirm(trial: Trial) -> None:
         )
     _confirm_each(trial, made)
     _confirm_totals(trial, made)
+    _confirm_effects(trial)
     spoken = [each for each in made if each.call.outcome == "success" and each.call.reply.text.strip()]
     if expect.prints_reply and spoken:
         _confirm_printed(spoken[-1], subject.stdout)
@@ -91,6 +93,21 @@ def _confirm_totals(trial: Trial, made: list[Made]) -> None:
     results = [result for call in calls for result in call.tool_results]
     if expect.tool_result is not None and not any(expect.tool_result in result for result in results):
         raise _unmet("tool_result", expect.tool_result, results[-3:])
+
+
+def _confirm_effects(trial: Trial) -> None:
+    if (effects := trial.subject.effects) is None:
+        return
+    expect, changes = trial.expect, effects.changes()
+    for key, files in ("tool_files", expect.tool_files), ("caller_files", expect.caller_files):
+        for path, change in files.items():
+            seen = "read" if change == "read" and path in effects.before else changes.get(path, "no change")
+            if seen != change:
+                raise _unmet(key, {path: change}, {path: seen}, "the working folder")
+    if expect.tool_files and not tool_pids(trial):
+        raise Failure("expect.tool_files is set, but no tool printed `tool-pid=N`")
+    if expect.mcp_calls not in (None, len(effects.mcp_calls)):
+        raise _unmet("mcp_calls", expect.mcp_calls, len(effects.mcp_calls), "the MCP server's ledger")
 
 
 def _confirm_printed(made: Made, stdout: bytes) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tracerig.model.census import Census
+from tracerig.model.effects import Effects
 from tracerig.model.evidence import Evidence
 from tracerig.model.expect import Expect
 from tracerig.model.ledger import Ledger
@@ -32,3 +33,5 @@ class Subject(Struct, frozen=True, kw_only=True):
     window: tuple[int, int] | None = None
     # The truth about processes, if the suite watched them.
     census: Census | None = None
+    # The truth for `files`, `network` and `mcp`, if the case asked for one of them.
+    effects: Effects | None = None

@@ -6,17 +6,15 @@ to standard error.
 
 import argparse
 import atexit
-import contextlib
 import functools
 import gc
 import os
-import signal
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from tracerig.cli._ending import end_as, say
 from tracerig.errors import InputError
-from tracerig.present.text import count_of, harmless, tally_of
+from tracerig.present.text import count_of, tally_of
 from tracerig.recorder import Trace, open_trace
 from tracerig.recorder.capture import LaunchError
 from tracerig.recorder.run import CHANGED, record
@@ -45,6 +43,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="keep the bytes of all traffic, or only of LLM and MCP exchanges (default: all)",
     )
     parser.add_argument(
+        "--files",
+        choices=("none", "changes", "all"),
+        default="changes",
+        help="record no files, the changes to them, or those and every read (default: changes)",
+    )
+    parser.add_argument(
         "--leave-running",
         action="store_true",
         help="return when the command does, and go on serving what it left running",
@@ -60,7 +64,9 @@ def run(args: argparse.Namespace) -> int:
     # Python's last collections would be a sixth of a short run, and free nothing that matters.
     atexit.register(gc.freeze)
     order = command, args.output, args.name, _environment_at_start()
-    recording = functools.partial(record, *order, model_only=args.keep == "model", warn=_warner())
+    recording = functools.partial(
+        record, *order, model_only=args.keep == "model", files=args.files, warn=_warner()
+    )
     try:
         if args.leave_running:
             from tracerig.recorder.serving import in_background
@@ -69,18 +75,18 @@ def run(args: argparse.Namespace) -> int:
         else:
             ending = recording()
     except LaunchError as error:
-        _say(f"{error.cause} {error.next_step}")
+        say(f"{error.cause} {error.next_step}")
         return error.returncode
     if ending.write_failure:
-        _say(f"writing {args.output} stopped early: {ending.write_failure}")
+        say(f"writing {args.output} stopped early: {ending.write_failure}")
     calls, clean = _summarise(args.output)
     if ending.serving:
-        _say(f"process {ending.serving} records what the command left running; SIGTERM to it ends both")
+        say(f"process {ending.serving} records what the command left running; SIGTERM to it ends both")
     if args.expect_calls is not None and (calls < args.expect_calls or not clean):
         problem = f"there were {calls}" if calls < args.expect_calls else "the trace is degraded"
-        _say(f"--expect-calls {args.expect_calls} is not met: {problem}")
+        say(f"--expect-calls {args.expect_calls} is not met: {problem}")
         return _EXPECTATION_NOT_MET
-    return ending.returncode if ending.returncode >= 0 else _die_by(-ending.returncode)
+    return end_as(ending.returncode)
 
 
 def _environment_at_start() -> dict[str, str]:
@@ -97,7 +103,7 @@ def _warner() -> Callable[[str], None]:
         program, _, rest = message.partition(" (pid ")
         if (gist := (program, rest.partition(":")[2])) not in said:
             said.add(gist)
-            _say(f"{CHANGED}: {message}")
+            say(f"{CHANGED}: {message}")
 
     return warn
 
@@ -122,37 +128,18 @@ def _summarise(path: Path) -> tuple[int, bool]:
         with open_trace(path) as trace:
             tally = tally_of(trace)
             counts = count_of(tally) + _undecoded(trace)
-            _say(f"{counts}, health {trace.health}, in {path}{_other_traffic(trace)}")
+            say(f"{counts}, health {trace.health}, in {path}{_other_traffic(trace)}")
             clean = trace.health == "clean"
             unsaid = (diagnostic for diagnostic in trace.diagnostics if diagnostic.code != CHANGED)
             faults = sorted(unsaid, key=lambda diagnostic: not diagnostic.degrades)
     except InputError as error:  # the command overwrote it, say; its exit status still counts
-        _say(error.cause)
+        say(error.cause)
         return 0, False
     for diagnostic in faults[:_DIAGNOSTICS_SHOWN]:
-        _say(str(diagnostic))
+        say(str(diagnostic))
     if len(faults) > _DIAGNOSTICS_SHOWN:
-        _say(f"and {len(faults) - _DIAGNOSTICS_SHOWN} more: see tracerig show {path}")
+        say(f"and {len(faults) - _DIAGNOSTICS_SHOWN} more: see tracerig show {path}")
     return tally.total() - tally["prewarm"], clean
-
-
-def _say(line: str) -> None:
-    # The command's status must get through even if standard error is closed or its reader has left.
-    with contextlib.suppress(OSError):
-        if sys.stderr:
-            os.write(sys.stderr.fileno(), os.fsencode(f"tracerig: {harmless(line)}\n"))
-
-
-def _die_by(number: int) -> int:
-    """End as the command did, so that a shell or a supervisor sees the same thing."""
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core of the tracer would hold unmasked bytes
-    with contextlib.suppress(OSError, ValueError):  # SIGKILL has no disposition
-        signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
-    os.kill(os.getpid(), number)
-    return 128 + number  # as process 1 of a container, which cannot signal itself
 
 
 def _count(text: str) -> int:

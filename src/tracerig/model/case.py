@@ -13,12 +13,15 @@ from tracerig.model import settings, template
 from tracerig.model.expect import Expect
 from tracerig.model.result import DEFAULT_LEVELS, LEVELS, Coverage, Level
 from tracerig.model.script import Script
+from tracerig.model.tape import read_tape
 from tracerig.paths import shipped
 
 BUILD = "build."
 OF_THE_PROVIDER = ("base_url", "second_url", "host", "port", "proxy_url", "ca_file", "ca_dir")
+OF_THE_SURROUNDINGS = ("open_port", "closed_port", "mcp_port", "mcp_ledger")
 PLACEHOLDERS = (
     *OF_THE_PROVIDER,
+    *OF_THE_SURROUNDINGS,
     *("api_key", "marker", "tool_marker", "prompt", "model"),
     *("home", "work", "case_dir", "workloads", "python"),
 )
@@ -147,8 +150,12 @@ def load_case(path: Path) -> Case:
     )
 
 
+def _beside(file: Path, name: str) -> Path:
+    return file.parent / name.replace("${workloads}", str(shipped() / "workloads"))
+
+
 def _included(file: Path, name: str) -> list[dict[str, Any]]:
-    path = file.parent / name.replace("${workloads}", str(shipped() / "workloads"))
+    path = _beside(file, name)
     table = settings.read_toml(path)
     settings.convert(table, _Runs, path)
     return _run_tables(table, [])
@@ -158,6 +165,9 @@ def _run_tables(table: Mapping[str, Any], shared: list[dict[str, Any]]) -> list[
     """A file's runs with its defaults. One that has the name of a shared run changes that run."""
     defaults = {key: value for key, value in table.items() if key in Run.__struct_fields__}
     own, merged = list(table.get("run") or ([] if shared else [{}])), []
+    # A shared file with no command has only settings, for all the runs.
+    if len(shared) == 1 and "command" not in shared[0] and "name" not in shared[0]:
+        return [_merge(_merge(shared[0], defaults), each) for each in own or [{}]]
     for base in shared:
         change = next((each for each in own if each.get("name") == base.get("name")), None)
         merged.append(_merge(_merge(base, defaults), {} if change is None else own.pop(own.index(change))))
@@ -180,11 +190,20 @@ def _load_run(table: Mapping[str, Any], file: Path) -> Run:
         raise InputError(
             f"{where} waits for more calls than a plain bystander makes.", 'Set bystander = "same".'
         )
-    texts = {target: settings.read_text(file.parent / name) for target, name in run.files.items()}
+    texts = {target: settings.read_text(_beside(file, name)) for target, name in run.files.items()}
     run = msgspec.structs.replace(run, files=texts)
+    if run.provider.recording:
+        read_tape(recording := _beside(file, run.provider.recording.replace("${case_dir}", ".")).resolve())
+        run = msgspec.structs.replace(
+            run, provider=msgspec.structs.replace(run.provider, recording=str(recording))
+        )
     for name in sorted(run.placeholders):
         if name not in PLACEHOLDERS and not name.startswith(BUILD):
             raise InputError(f"{where} has the unknown placeholder ${{{name}}}.", suggest(name, PLACEHOLDERS))
+    if run.bystander == "same" and (shared := run.placeholders.intersection(OF_THE_SURROUNDINGS)):
+        raise InputError(
+            f"{where} has ${{{min(shared)}}}, which the bystander would use too.", 'Set bystander = "plain".'
+        )
     if "api_key" in template.names([texts, run.prompt, msgspec.to_builtins((run.provider, run.expect))]):
         raise InputError(f"{where} would write ${{api_key}} to a file.", "Pass the key in `env`.")
     if early := template.names(msgspec.to_builtins((run.provider, run.expect))) & _NOT_FOR_THE_PROVIDER:

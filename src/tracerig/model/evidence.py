@@ -10,6 +10,8 @@ from tracerig.model.llm import Message, Outcome, Reply
 
 Direction = Literal["outbound", "inbound"]
 Source = Literal["TlsUserSpace", "Syscall"]
+Change = Literal["created", "modified", "deleted", "renamed", "read"]
+Reached = Literal["connected", "refused", "failed"]
 # An object of its own, so that a status that was left out can be told from a stated `success`.
 _UNSTATED = cast(Outcome, "".join(["suc", "cess"]))
 
@@ -72,11 +74,43 @@ class Server(Struct, frozen=True, kw_only=True):
     port: int | None = None
 
 
+class File(Struct, frozen=True, kw_only=True):
+    """The detail of a `file.read`, `file.write` or `file.modify`. A failed attempt has the status `error`."""
+
+    # Absolute.
+    path: str
+    # None for a change that the tracer cannot tell from others.
+    change: Change | None = None
+    # The former path, if it was renamed.
+    source: str | None = None
+
+
+class Connection(Struct, frozen=True, kw_only=True):
+    """The detail of a `net.connection`: an outgoing TCP connection, or an attempt at one."""
+
+    address: str
+    port: int
+    host: str | None = None
+    outcome: Reached | None = None
+
+
+class Mcp(Struct, frozen=True, kw_only=True):
+    """The detail of an `mcp.tool_call`. A tool that failed has the status `error`."""
+
+    tool: str
+    # The name that the server gave itself.
+    server: str | None = None
+    arguments: dict[str, Any] | None = None
+    # The texts of its result, a line apart.
+    result: str | None = None
+
+
 class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Something that happened. Its kind says which of the details it has. Times are Unix nanoseconds."""
 
     id: str
-    # http.message, llm.call, llm.request, llm.response, process.exec, agent.invocation, or any other.
+    # http.message, llm.call, llm.request, llm.response, process.exec, agent.invocation, file.read,
+    # file.write, file.modify, net.connection, mcp.tool_call, or any other.
     kind: str
     pid: int | None = None
     status: Outcome = _UNSTATED
@@ -84,6 +118,9 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     request: Request | None = None
     response: Reply | None = None
     program: Program | None = None
+    file: File | None = None
+    connection: Connection | None = None
+    mcp: Mcp | None = None
     start_ns: int | None = None
     end_ns: int | None = None
     server: Server | None = None

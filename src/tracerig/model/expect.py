@@ -1,12 +1,14 @@
 """What must have happened for a run to prove anything: a case's `expect` table."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from tracerig.model.ledger import Protocol
 from tracerig.model.llm import Api, Outcome
 from tracerig.model.script import Count, Encoding
+
+FileChange = Literal["created", "modified", "deleted", "read"]
 
 
 class Expect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -45,3 +47,10 @@ class Expect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     other_peers: bool = False
     # Texts that mark a request as a side call, whose reply the workload may never read.
     side_calls: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    # What the scripted tool does in the working folder, by relative path. It prints `tool-pid=N`.
+    tool_files: dict[str, FileChange] = {}
+    # What the process that makes the calls changes there itself.
+    caller_files: dict[str, Literal["created", "modified", "deleted"]] = {}
+    # How often the tool tries ${closed_port}.
+    refused: Annotated[int, Meta(ge=0)] = 0
+    mcp_calls: Count | None = None

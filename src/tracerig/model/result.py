@@ -5,7 +5,9 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
-Level = Literal["bytes", "http", "llm", "graph", "otel", "process", "secrets", "isolation"]
+Level = Literal[
+    "bytes", "http", "llm", "graph", "otel", "process", "secrets", "isolation", "files", "network", "mcp"
+]
 LEVELS: tuple[Level, ...] = get_args(Level)
 # What a case or `judge` gets without asking. It never grows: a later level is asked for by name.
 DEFAULT_LEVELS: tuple[Level, ...] = (

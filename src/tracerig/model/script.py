@@ -94,10 +94,16 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     download_bytes: Annotated[int, Meta(ge=0, le=1 << 28)] = 0
     # Listen on a second port too.
     second_server: bool = False
+    # A file from `export --format recording`, whose replies each client gets in their order.
+    recording: str | None = None
 
     def __post_init__(self) -> None:
         if self.text is not None and self.echo is not None:
             raise ValueError("`text` and `echo` are both set, and a reply can be only one of them")
+        if self.recording and (
+            self.text or self.echo or self.tools or self.commands or self.turns or self.faults
+        ):
+            raise ValueError("`recording` is set, so the replies and the faults are those that it has")
         if self.turns and (self.tools or self.commands):
             raise ValueError("`turns` is set, so `tools` and `commands` belong inside one of its tables")
         try:

@@ -20,6 +20,11 @@ def write_json(path: Path | None, pieces: Iterable[bytes]) -> None:
     write_output(path, pieces)
 
 
+def write_text(pieces: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding if sys.stdout else "utf-8"
+    write_output(None, (piece.encode(encoding, "backslashreplace") for piece in pieces))
+
+
 def write_output(path: Path | None, pieces: Iterable[bytes]) -> None:
     """Write to standard output, or to a file that is as private as a trace and appears only when whole."""
     if path is None or str(path) in ("-", "/dev/stdout"):

@@ -18,6 +18,14 @@ def harmless(text: str) -> str:
     return _HARMFUL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def shortened(text: str, width: int | None) -> str:
+    return text if width is None or len(text) <= width else f"{text[:width]}..."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
 def tally_of(trace: Trace) -> Counter[str]:
     """How many calls had each status. Prewarms are counted apart."""
     return Counter(
@@ -34,7 +42,7 @@ def cost_of(calls: Iterable[Call]) -> str:
     if not known:
         return ""
     left = len(costs) - len(known)
-    return dollars(sum(known)) + (f", without {left} call{'s' * (left > 1)} of unknown cost" if left else "")
+    return dollars(sum(known)) + (f", without {plural(left, 'call')} of unknown cost" if left else "")
 
 
 def count_of(tally: Counter[str]) -> str:

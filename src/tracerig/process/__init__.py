@@ -1,6 +1,7 @@
 """Owning a tree of child processes: its network, its environment, its deadline and its end."""
 
 from tracerig.process.environment import clean_environment, python_module, require_startable, tracing
+from tracerig.process.helper import entering
 from tracerig.process.interrupts import interrupted_once
 from tracerig.process.limits import TIME_SCALE, OutOfTime, scale_environment
 from tracerig.process.network import Network
@@ -18,6 +19,7 @@ __all__ = [
     "Tree",
     "clean_environment",
     "complete",
+    "entering",
     "interrupted_once",
     "python_module",
     "raise_if_aborted",

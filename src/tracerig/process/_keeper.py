@@ -173,6 +173,23 @@ def _send(fd: int, number: int) -> None:
         pass  # the owner is gone; the tree is still ours to end
 
 
-if __name__ == "__main__":
+def become(namespaces: list[int], argv: list[str]) -> NoReturn:
+    """With no keeper: this process enters the namespaces and turns into the command, terminal and all."""
+    with open("/proc/self/environ", "rb") as block:  # Python may have added to its own copy
+        env = dict(entry.split(b"=", 1) for entry in block.read().split(b"\0") if b"=" in entry)
+    _enter(namespaces)
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        print(f"tracerig: cannot run {argv[0]}: {error.strerror}.", file=sys.stderr)
+        sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+if __name__ == "__main__" and sys.argv[2:]:
+    become([*map(int, sys.argv[1].split())], sys.argv[2:])
+elif __name__ == "__main__":
     main(int(sys.argv[1]))
     os._exit(0)

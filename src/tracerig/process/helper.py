@@ -8,6 +8,15 @@ from pathlib import Path
 from typing import Any
 
 
+def entering(namespaces: Iterable[int]) -> list[str]:
+    """What goes before a command to run it in a network's namespaces, whose descriptors it must inherit."""
+    return [*_script("_keeper.py"), " ".join(map(str, namespaces))]
+
+
+def _script(name: str) -> list[str]:
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name(name))]
+
+
 def start_helper(
     name: str, pass_fds: Iterable[int] = (), **options: Any
 ) -> tuple[subprocess.Popen[bytes], socket.socket]:
@@ -18,7 +27,7 @@ def start_helper(
     with theirs:
         try:
             process = subprocess.Popen(
-                [sys.executable, "-I", "-S", str(Path(__file__).with_name(name)), str(theirs.fileno())],
+                [*_script(name), str(theirs.fileno())],
                 pass_fds=(theirs.fileno(), *pass_fds),
                 start_new_session=True,
                 **options,

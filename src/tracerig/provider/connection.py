@@ -23,7 +23,13 @@ _LIKE_A_KEY = re.compile(rb"(?i)(?:bearer +|api-key: *|[?&]key=)([\w.~+/=-]+)")
 
 class Connection:
     def __init__(
-        self, number: int, sock: socket.socket, client: Address, wire: Wire, service: Service, owners: Owners
+        self,
+        number: int,
+        sock: socket.socket,
+        client: Address,
+        wire: Wire,
+        service: Service,
+        owners: Owners | None,
     ) -> None:
         self.wire = wire
         self.service = service
@@ -45,6 +51,8 @@ class Connection:
         await asyncio.wait([self.wire.ended])
 
     def begin(self, response: Response) -> None:
+        if self._owners is None:  # there is no ledger
+            return
         self._responses.append(response)
         self._keys |= dict.fromkeys(response.request.keys)
         self._inode = self._inode or self._owners.find_socket(*self._ends)

@@ -3,15 +3,18 @@
 import asyncio
 import re
 import sys
+from pathlib import Path
 
 from tracerig.errors import InputError
 from tracerig.model.script import Script
+from tracerig.model.tape import read_tape
 from tracerig.provider import readers
 from tracerig.provider.apis import openai_chat
 from tracerig.provider.calls import Calls, Flight, question_in
 from tracerig.provider.exchange import Response
 from tracerig.provider.settings import Upstream
 from tracerig.provider.side import side_answer
+from tracerig.provider.taped import TapedUpstream
 from tracerig.provider.upstream import Answer, UpstreamClient, UpstreamFailed
 
 _JSON_EVENT = re.compile(rb"^(data: ?)?\{", re.MULTILINE)
@@ -21,10 +24,13 @@ class Forward:
     # Clients fall back to POST when an upgrade is refused.
     on_message = None
 
-    def __init__(self, script: Script, upstream: Upstream) -> None:
+    def __init__(self, script: Script, upstream: Upstream | None) -> None:
+        """With no `upstream`, the script's recording stands in for one."""
         if script.faults:
             raise InputError("forward mode injects no faults.", "Take `faults` out of the script.")
-        self._client = UpstreamClient(upstream)
+        self._client = (
+            UpstreamClient(upstream) if upstream else TapedUpstream(read_tape(Path(script.recording or "")))
+        )
         readers.require_sdks()
         self._encoding, self._faithful = script.encoding, script.faithful
         self._calls = Calls(script)

@@ -65,6 +65,8 @@ class Provider:
         self._time_scale = time_scale
         self._withheld: dict[Path, Spool] = {}
         flags: dict[str, object] = {"cert-dir": folder / "certs", "bind-port": 0}
+        if script and script.recording:
+            require_sdks()
         if upstream:
             # Raised here, a missing key or SDK is a MissingPrerequisite and not just a failed start.
             upstream.read_key()

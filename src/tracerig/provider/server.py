@@ -11,7 +11,8 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 from pathlib import Path
 from typing import IO
@@ -77,6 +78,20 @@ def serve(listener: socket.socket, settings: Settings, announce: Announce) -> No
         asyncio.run(_run(listener, settings, announce))
 
 
+@contextlib.contextmanager
+def serving(service: Service, listeners: list[socket.socket], folder: Path) -> Iterator[tuple[Path, Path]]:
+    """On a thread of this process, with no ledger. Gives the CA's file and folder."""
+    authority, stop = Authority(Script(), "127.0.0.1"), asyncio.Event()
+    server = _Server(listeners, Settings(script=Script()), service, authority, None, stop)
+    with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
+        running = thread.submit(loop.run_until_complete, server.run())
+        try:
+            yield authority.publish(folder)
+        finally:
+            loop.call_soon_threadsafe(stop.set)
+            running.result()
+
+
 def _require_loopback(address: str) -> None:
     with contextlib.suppress(ValueError):
         if ip_address(address).is_loopback:
@@ -95,7 +110,7 @@ async def _run(listener: socket.socket, settings: Settings, announce: Announce) 
     host, port = listener.getsockname()[:2]
     async with contextlib.AsyncExitStack() as stack:
         service: Service = Scripted(settings.script, announce)
-        if settings.upstream:
+        if settings.upstream or settings.script.recording:
             from tracerig.provider.forward import Forward  # httpx is slow to import
 
             service = await stack.enter_async_context(
@@ -155,7 +170,7 @@ class _Server:
         self._authority = authority
         self._ledger = ledger
         self._stop = stop
-        self._owners = Owners(settings.net_pid or os.getpid())
+        self._owners = Owners(settings.net_pid or os.getpid()) if ledger else None
         self._numbers = itertools.count()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None

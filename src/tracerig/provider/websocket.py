@@ -46,7 +46,8 @@ class _Sink(Sink):
         self._ending = b"}" if lane is None else b',"stream_id":%b}' % msgspec.json.encode(lane)
 
     async def send(self, data: bytes, *, last: bool = False) -> None:
-        await super().send(data.removesuffix(b"}") + self._ending, last=last)
+        echoes = self._ending == b"}" or b'"stream_id"' in data  # as a recorded message does
+        await super().send(data if echoes else data.removesuffix(b"}") + self._ending, last=last)
 
     async def _write(self, data: bytes, last: bool) -> int:
         self.wire.write(self._socket.send(events.TextMessage(data.decode())))

@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tracerig.recorder.background import Background
 from tracerig.recorder.capture import events
-from tracerig.recorder.masking import Secrets, mask_text
+from tracerig.recorder.masking import mask_text
 from tracerig.recorder.processes import Process
+from tracerig.recorder.scene import Scene
 from tracerig.tracefile.kinds.http import name_in
 from tracerig.tracefile.records import Stream
-from tracerig.tracefile.writer import Writer
 
 if TYPE_CHECKING:
     from tracerig.recorder.connection import Connection
@@ -19,20 +18,8 @@ if TYPE_CHECKING:
 class Channel:
     """One stream of the trace. It gets its decoders with its first byte."""
 
-    def __init__(
-        self,
-        writer: Writer,
-        secrets: Secrets,
-        background: Background,
-        id: int,
-        opened: events.Opened,
-        *,
-        model_only: bool,
-    ) -> None:
-        self._writer = writer
-        self._secrets = secrets
-        self._background = background
-        self._model_only = model_only
+    def __init__(self, scene: Scene, id: int, opened: events.Opened) -> None:
+        self._scene = scene
         self._connection: Connection | None = None
         self._skipped = 0
         self._stream = Stream(id, opened.pid, opened.source, opened.library, None)
@@ -41,6 +28,14 @@ class Channel:
     @property
     def is_located(self) -> bool:
         return self._stream.server_address is not None and self._stream.server_port is not None
+
+    @property
+    def host(self) -> str | None:
+        return self._stream.server_host
+
+    def show_progress(self) -> bool:
+        """False if it is too soon to store the texts of its open calls again."""
+        return self._connection is None or self._connection.show_progress()
 
     def locate(self, peer: events.Opened | events.Located) -> None:
         address, host = self._masked(peer.server_address), self._masked(name_in(peer.server_host))
@@ -55,14 +50,7 @@ class Channel:
             # The decoders are slow to load, and the command should not wait for them.
             from tracerig.recorder.connection import Connection
 
-            self._connection = Connection(
-                self._writer,
-                self._stream.id,
-                self._secrets,
-                process,
-                self._background,
-                model_only=self._model_only,
-            )
+            self._connection = Connection(self._scene, self._stream.id, process)
         connection, named = self._connection, self._connection.authority
         if isinstance(event, events.Lost):
             connection.lose(event)
@@ -87,8 +75,8 @@ class Channel:
         self._connection = None
 
     def _masked(self, text: str | None) -> str | None:
-        return text and mask_text(text, self._secrets)
+        return text and mask_text(text, self._scene.secrets)
 
     def _update(self, **fields: object) -> None:
         self._stream = replace(self._stream, **fields)
-        self._writer.add_stream(self._stream)
+        self._scene.writer.add_stream(self._stream)

@@ -1,22 +1,23 @@
 """The two paths of one connection's bytes: through the masker into rows, and through the decoder."""
 
+import time
 from collections import deque
 from collections.abc import Iterable
 
 from tracerig.model.evidence import Direction
 from tracerig.recorder import decode
-from tracerig.recorder.background import Background
 from tracerig.recorder.capture.events import Data, Lost
 from tracerig.recorder.exchanges import Exchanges
 from tracerig.recorder.keeping import Sorter
-from tracerig.recorder.masking import Secrets
 from tracerig.recorder.masking.known import RowMasker
 from tracerig.recorder.masking.stream import StreamMasker
 from tracerig.recorder.processes import Process
+from tracerig.recorder.scene import Scene
 from tracerig.tracefile.records import Diagnostic, Row
-from tracerig.tracefile.writer import Writer
 
 _BULK_BYTES = 1 << 20
+# The whole text is stored each time, so a long one is stored less often.
+_PROGRESS_SECONDS, _PROGRESS_CHARACTERS_A_SECOND = 0.1, 50_000
 
 
 class Connection:
@@ -25,27 +26,18 @@ class Connection:
     A masker that has lost its place overwrites parts of bodies, which would falsify a call's text and hashes.
     """
 
-    def __init__(
-        self,
-        writer: Writer,
-        stream: int,
-        secrets: Secrets,
-        process: Process,
-        background: Background,
-        *,
-        model_only: bool,
-    ) -> None:
-        self.sorter = Sorter(model_only=model_only)
+    def __init__(self, scene: Scene, stream: int, process: Process) -> None:
+        secrets = scene.secrets
+        self.sorter = Sorter(model_only=scene.model_only)
         # What its first request gave as the server.
         self.authority: str | None = None
-        self._writer = writer
+        self._scene, self._writer = scene, scene.writer
         self._stream = stream
-        self._model_only = model_only
         self._sender = process
         self._masker = StreamMasker(secrets)
         self._decoder = decode.Decoder()
-        self._exchanges = Exchanges(writer, stream, secrets, background)
-        self._background = background
+        self._exchanges = Exchanges(scene, stream)
+        self._next_progress = 0.0
         # The reads and writes whose bytes the masker still holds, and how many bytes of each.
         self._held: dict[Direction, deque[tuple[Data, int]]] = {"outbound": deque(), "inbound": deque()}
         self._rows = {direction: RowMasker(secrets.known) for direction in self._held}
@@ -61,6 +53,15 @@ class Connection:
         self.sorter.judge(event.direction, len(event.data), self._decoder.of_interest)
         self._store(event.direction, self._masker.feed(event.direction, event.data))
         self._report(found)
+
+    def show_progress(self) -> bool:
+        if time.monotonic() < self._next_progress:
+            return False
+        texts = self._decoder.texts_so_far()
+        self._exchanges.progress(texts)
+        pause = max(_PROGRESS_SECONDS, sum(map(len, texts.values())) / _PROGRESS_CHARACTERS_A_SECOND)
+        self._next_progress = time.monotonic() + pause
+        return True
 
     def lose(self, event: Lost) -> None:
         self.sorter.judge(event.direction, 0, self._decoder.of_interest is not False)
@@ -110,12 +111,15 @@ class Connection:
                 self._writer.add_diagnostic(diagnostic)
                 continue
             if isinstance(event, decode.Fetched):
-                self._background.finish(event.ended)
+                self._scene.background.finish(event.ended)
+                continue
+            if isinstance(event, decode.Rpc | decode.RpcEnded):
+                self._scene.mcp.over_http(event, self._stream, self._sender)
                 continue
             if isinstance(event, decode.HttpRequest):
                 self.authority = self.authority or event.authority
                 if event.suspect:
                     self._exchanges.note(event, self._sender.pid)
             is_other = isinstance(event, decode.HttpRequest | decode.HttpResponse) and not event.of_interest
-            if not (is_other and self._model_only):
+            if not (is_other and self._scene.model_only):
                 self._exchanges.add(event, self._sender)

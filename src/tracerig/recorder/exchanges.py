@@ -3,15 +3,16 @@
 import msgspec
 
 from tracerig.model.llm import Outcome
-from tracerig.recorder.background import Background
 from tracerig.recorder.decode import CallEnded, CallStarted, HttpRequest, HttpResponse
-from tracerig.recorder.masking.rules import Secrets, blank
+from tracerig.recorder.masking.rules import blank
+from tracerig.recorder.naming import Clue
 from tracerig.recorder.processes import PERFORMED, Process
+from tracerig.recorder.scene import Scene
+from tracerig.recorder.tools import Asked, Deed
 from tracerig.tracefile.kinds.base import Detail
 from tracerig.tracefile.kinds.http import HttpMessage
 from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest, LlmResponse
 from tracerig.tracefile.records import Action, Diagnostic, Link
-from tracerig.tracefile.writer import Writer
 
 _SWITCHING_PROTOCOLS = 101
 
@@ -27,14 +28,12 @@ class _Exchange(msgspec.Struct):
 class Exchanges:
     """Each action is stored when it begins, so a trace that is cut short still shows what was open."""
 
-    def __init__(self, writer: Writer, stream: int, secrets: Secrets, background: Background) -> None:
-        self._background = background
-        self._writer = writer
+    def __init__(self, scene: Scene, stream: int) -> None:
+        self._scene, self._writer, self._secrets = scene, scene.writer, scene.secrets
         self._stream = stream
-        self._secrets = secrets
-        self._mask = secrets.known.mask_record
+        self._mask = scene.secrets.known.mask_record
         self._open: dict[int, _Exchange] = {}
-        self._calls: dict[int, tuple[Action, LlmCall]] = {}
+        self._calls: dict[int, tuple[Asked, LlmCall]] = {}
 
     def add(self, event: HttpRequest | HttpResponse | CallStarted | CallEnded, sender: Process) -> None:
         """`sender` is the process that last wrote to the connection."""
@@ -46,6 +45,8 @@ class Exchanges:
             case HttpResponse():
                 exchange.response = self._message(event, exchange.process)
                 if not exchange.has_call and event.status != _SWITCHING_PROTOCOLS:
+                    for message in filter(None, (exchange.request, exchange.response)):
+                        self._offer(message, exchange)
                     del self._open[event.exchange]
             case CallStarted():
                 exchange.has_call = True
@@ -71,6 +72,21 @@ class Exchanges:
         )
         times = event.start_ns, event.end_ns
         return self._add(message, process.holder(), PERFORMED, process.pid, times, _outcome(event.problem))
+
+    def _offer(self, message: Action, exchange: _Exchange) -> None:
+        clue = Clue("peer", (exchange.authority or "",))
+        self._scene.tools.did(Deed(message, exchange.process, clue))
+
+    def progress(self, texts: dict[int, str]) -> None:
+        known = self._secrets.known
+        for number in texts.keys() & self._calls.keys():
+            (action, *_), call = self._calls[number]
+            masked = known.mask(texts[number].encode(errors="replace"))
+            # The rest of a key may be still to come.
+            so_far = masked[: len(masked) - known.unsettled(masked)].decode(errors="ignore")
+            if (detail := msgspec.structs.replace(call, so_far=so_far)) != action.detail:
+                action.detail = detail
+                self._writer.end_action(action)
 
     def _mask_target(self, target: str | None) -> str | None:
         return target and self._mask_value(":path", target)
@@ -106,12 +122,15 @@ class Exchanges:
         action = Action(
             id=call_id, parent=parent, role=PERFORMED, pid=sender.pid, start_ns=event.start_ns, detail=call
         )
+        question = Asked(action, sender, event.conversation, event.failed_tools, exchange.authority)
+        self._scene.tools.asked(question)
         self._writer.add_action(action)
-        self._calls[event.call] = action, call
+        self._calls[event.call] = question, call
         self._attach(exchange.request, request, call)
 
     def _end_call(self, event: CallEnded, exchange: _Exchange) -> None:
-        action, call = self._calls.pop(event.call)
+        asked, call = self._calls.pop(event.call)
+        action = asked.call
         answer = self._mask(LlmResponse(model=event.response_model, id=event.response_id, reply=event.reply))
         times = event.start_ns or event.end_ns, event.end_ns
         response = self._add(answer, action.id, "llm.call.response", action.pid, times, event.outcome)
@@ -127,7 +146,9 @@ class Exchanges:
             reason=self._mask(event.reason),
         )
         self._writer.end_action(action)
-        self._background.watch(action, response)
+        self._scene.background.watch(action, response)
+        if event.outcome == "success":
+            self._scene.tools.replied(asked, event.reply.tool_calls, times[0])
         if call.websocket:
             return
         del self._open[event.exchange]

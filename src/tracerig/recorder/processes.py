@@ -4,8 +4,11 @@ A process becomes an agent with its first LLM call. Its agent.invocation then ta
 process.exec in the tree, and holds that exec, the calls, and the execs of the process's children.
 """
 
+from collections.abc import Iterator
+
 import msgspec
 
+from tracerig.tracefile.kinds.base import Detail
 from tracerig.tracefile.kinds.process import Exec, Invocation
 from tracerig.tracefile.records import Action, Link
 from tracerig.tracefile.writer import Writer
@@ -25,18 +28,52 @@ class Process:
         self.pid = pid
         self._parent_pid = parent_pid
         self._writer = writer
-        self._start_ns = start_ns
+        self.start_ns = start_ns
         # What it was forked from, or what it was before its exec.
         self._parent = parent
         self._exec: Action | None = None
         self._invocation: Action | None = None
         self._ended: tuple[int, int | None] | None = None
+        self._successor: Process | None = None
+        # It has been put under a tool call.
+        self.caused = False
+
+    @property
+    def top(self) -> Action | None:
+        """The action that stands for it in the tree."""
+        return self._invocation or self._exec
+
+    @property
+    def program(self) -> "Process":
+        """Itself or, for a fork that has run no program of its own, the one whose code it runs."""
+        return next((each for each in self.lineage() if each.top), self)
+
+    @property
+    def launcher(self) -> "Process":
+        """The program that started this one."""
+        return (self._parent or self).program
+
+    def lineage(self) -> Iterator["Process"]:
+        process: Process | None = self
+        while process:
+            yield process
+            process = process._parent
+
+    def last_program(self) -> Exec | None:
+        """That of its pid, after all its execs so far."""
+        process = self
+        while process._successor:
+            process = process._successor
+        return process._exec.detail if process._exec and isinstance(process._exec.detail, Exec) else None
+
+    def first_caused(self) -> Action | None:
+        """The exec by which its pid came under a tool call."""
+        own = (each for each in self.lineage() if each.pid == self.pid)
+        return next((each._exec for each in own if each.caused), None)
 
     def holder(self) -> int | None:
         """The action under which this process's doings go."""
-        owner = self._owner()
-        action = owner and (owner._invocation or owner._exec)
-        return action.id if action else None
+        return top.id if (top := self.program.top) else None
 
     def invocation(self) -> int:
         """Its agent.invocation, which the first use creates."""
@@ -48,9 +85,9 @@ class Process:
 
     def execute(self, time_ns: int, program: Exec) -> "Process":
         self.end(time_ns, None)
-        successor = Process(self._writer, self.pid, time_ns, self, self._parent_pid)
+        self._successor = successor = Process(self._writer, self.pid, time_ns, self, self._parent_pid)
         program = msgspec.structs.replace(program, parent_pid=self._parent_pid)
-        successor._exec = self._child(time_ns, program, _CONTAINS_EXEC)
+        successor._exec = self.child(time_ns, program, _CONTAINS_EXEC)
         self._writer.add_action(successor._exec)
         return successor
 
@@ -68,33 +105,29 @@ class Process:
     def _become_agent(self) -> Action:
         detail = Invocation(executable=self._executable())
         if self._exec is None or self._parent is None:  # a fork that never ran another program
-            invocation = self._child(self._start_ns, detail, _CONTAINS_INVOCATION)
+            invocation = self.child(self.start_ns, detail, _CONTAINS_INVOCATION)
         else:
-            invocation = self._parent._child(self._start_ns, detail, _CONTAINS_INVOCATION)
+            invocation = self._parent.child(self.start_ns, detail, _CONTAINS_INVOCATION)
+            if self.caused:
+                invocation.parent, invocation.role = self._exec.parent, self._exec.role
+                invocation.inferred = True
             self._writer.move_children(self._exec.id, invocation.id, PERFORMED)
             self._writer.move(Link(invocation.id, self._exec.id, _INVOCATION_EXEC))
         self._writer.add_action(invocation)
         return invocation
 
-    def _child(self, time_ns: int, detail: Exec | Invocation, role: str) -> Action:
-        """An action of this process's pid, under its holder. `role` applies unless that is an agent."""
-        owner = self._owner()
+    def child(self, time_ns: int, detail: Detail, role: str) -> Action:
+        """A new action under its holder. `role` applies unless that is an agent."""
+        owner = self.program
         return Action(
             id=self._writer.next_id(),
             parent=self.holder(),
-            role=None if owner is None else PERFORMED if owner._invocation else role,
+            role=None if owner.top is None else PERFORMED if owner._invocation else role,
             pid=self.pid,
             start_ns=time_ns,
             detail=detail,
         )
 
-    def _owner(self) -> "Process | None":
-        process: Process | None = self
-        while process and not (process._invocation or process._exec):
-            process = process._parent
-        return process
-
     def _executable(self) -> str:
-        owner = self._owner()
-        action = owner and (owner._exec or owner._invocation)
+        action = self.program.top
         return action.detail.executable if action and isinstance(action.detail, Exec | Invocation) else ""

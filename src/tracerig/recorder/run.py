@@ -1,6 +1,7 @@
 """Runs a command under the capture engine, and records it."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tracerig import __version__
-from tracerig.recorder.capture import Capture, events
-from tracerig.recorder.masking import mask_arguments, mask_text, secrets_of
+from tracerig.recorder.capture import Capture, Files, events
+from tracerig.recorder.masking import Secrets, mask_arguments, mask_text, secrets_of
 from tracerig.recorder.probes import plans_for, watch
 from tracerig.recorder.recording import Recording
 from tracerig.tracefile.kinds import KINDS
@@ -21,6 +22,9 @@ from tracerig.tracefile.writer import Writer, refuse_unless_free
 CHANGED = "program-changed"
 # How long the engine's thread, with the tree stopped behind it, may wait for the GIL.
 _SWITCH_SECONDS = 0.001
+_KEY_NAME = re.compile(r"[A-Z0-9_]*(API_?KEY|AUTH_TOKEN)(_\d+)?")
+_READS = ("file.read", "file.bulk_read")
+_UNSOUGHT = {"all": (), "changes": _READS, "none": (*_READS, "file.write", "file.modify")}
 
 
 class Ending(NamedTuple):
@@ -49,6 +53,7 @@ def record(
     env: Mapping[str, str],
     *,
     model_only: bool = False,
+    files: Files = "changes",
     stand_in: StandIn | None = None,
     warn: Callable[[str], None] | None = None,
 ) -> Ending:
@@ -63,7 +68,15 @@ def record(
         command=mask_arguments([os.fsencode(argument) for argument in argv], secrets),
         tracer_version=__version__,
         start_ns=time.time_ns(),
-        captured=("model-rows" if model_only else "rows", *KINDS),
+        captured=(
+            "model-rows" if model_only else "rows",
+            *(kind for kind in KINDS if kind not in _UNSOUGHT[files]),
+        ),
+        folder=_place(".", secrets),
+        home=_place(env.get("HOME"), secrets),
+        scratch=_place(env.get("TMPDIR"), secrets),
+        replayed=env.get("TRACERIG_REPLAY") == "1",
+        key_names=tuple(sorted(name for name, value in env.items() if value and _KEY_NAME.fullmatch(name))),
     )
     _reserve_closed_streams()
     refuse_unless_free(output)
@@ -76,6 +89,7 @@ def record(
             watch,
             hold=True,
             model_only=model_only,
+            files=files,
             stand_in=stand_in.pid if stand_in else 0,
         )
         running.enter_context(capture)
@@ -98,6 +112,14 @@ def record(
         recording.end(time.time_ns())
         writer.finish(time.time_ns(), capture.returncode)
     return Ending(capture.returncode, writer.failure)
+
+
+def _place(folder: str | None, secrets: Secrets) -> str | None:
+    try:
+        real = os.fsencode(os.path.realpath(folder)) if folder else None
+    except OSError:  # the working folder has been removed
+        return None
+    return (real and secrets.known.mask(real).decode(errors="backslashreplace")) or None
 
 
 def _reserve_closed_streams() -> None:

@@ -16,7 +16,8 @@ from msgspec import Struct
 from tracerig.atomic import write_whole
 from tracerig.errors import TracerigError
 from tracerig.model import settings
-from tracerig.model.case import BUILD, Case, Run
+from tracerig.model.case import BUILD, OF_THE_SURROUNDINGS, Case, Run
+from tracerig.model.result import DEFAULT_LEVELS
 from tracerig.model.template import expand
 from tracerig.paths import shipped
 from tracerig.process import Network, OutOfTime, Tree, scale_environment, wait_any
@@ -28,6 +29,7 @@ from tracerig.suite.client import Client, as_plain_client, own_placeholders
 from tracerig.suite.draw import Draw
 from tracerig.suite.outsiders import Outsiders
 from tracerig.suite.saved import Problem, SavedRun
+from tracerig.suite.surroundings import Surroundings
 from tracerig.suite.untraced import untraced
 from tracerig.toolchains import Artifact
 from tracerig.tracers import Session, Stage
@@ -125,9 +127,19 @@ class _Recording:
         self.workload_seconds, self.exit_code, self.had_key = 0.0, 0, True
         self.other_connections = 0
         self.window: tuple[int, int] | None = None
+        self._surroundings: Surroundings | None = None
 
     def perform(self) -> None:
         """The truth reaches the run's folder only after every process of the tracer's has ended."""
+        asked = set(self._setup.case.levels).difference(DEFAULT_LEVELS)
+        if not (asked or self._run.placeholders.intersection(OF_THE_SURROUNDINGS)):
+            return self._perform()
+        with Surroundings(self._network, self._scratch) as self._surroundings:
+            self._fixed |= self._surroundings.placeholders
+            self._perform()
+            return self._surroundings.save(self._folder)
+
+    def _perform(self) -> None:
         setup = self._setup
         self.expect = self._filled(self._run.expect)
         script = msgspec.structs.replace(
@@ -160,6 +172,7 @@ class _Recording:
             stage = Stage(
                 case=setup.case.name,
                 run=self._run.name,
+                levels=setup.case.levels,
                 folder=self._folder / saved.TRACER,
                 scratch=self._scratch / "tracer",
                 network=self._network,
@@ -205,6 +218,8 @@ class _Recording:
         replaced = {**shared, **session.replacements}
         ours = Client(run, drawn.workload, self._scratch / "workload", replaced, self._bin_dirs)
         self.had_key = any(drawn.workload.key in text for text in (*ours.command, *ours.env.values()))
+        if self._surroundings:
+            self._surroundings.watch(ours.work)
         with contextlib.ExitStack() as stack:
             stack.callback(outsiders.stop)
             if ours.companion:

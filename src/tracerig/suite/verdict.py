@@ -20,6 +20,7 @@ from tracerig.suite.draw import draw
 from tracerig.suite.known import admit
 from tracerig.suite.options import Options
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
+from tracerig.suite.surroundings import load_effects
 from tracerig.suite.unread import unread_form
 
 # Only these compare content. Without one of them, an empty trace could pass.
@@ -192,6 +193,7 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
             window=run.window,
             other_connections=run.other_connections,
             census=load_census(folder),
+            effects=load_effects(folder),
         )
     except OSError as error:
         raise InputError(f"cannot read the run saved in {folder}: {error}.", "Run the case again.") from error

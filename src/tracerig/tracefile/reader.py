@@ -20,6 +20,7 @@ from tracerig.tracefile import kinds, layout
 from tracerig.tracefile.content import Piece, Unpacker
 from tracerig.tracefile.kinds.http import name_in
 from tracerig.tracefile.kinds.llm import LlmCall, LlmRequest
+from tracerig.tracefile.kinds.tool import ToolCall
 from tracerig.tracefile.prices import Prices
 from tracerig.tracefile.probe import probing
 from tracerig.tracefile.records import (
@@ -132,6 +133,12 @@ class Trace:
     @cached_property
     def streams(self) -> dict[int, Stream]:
         return {stream.id: stream for stream in self._streams(0)}
+
+    @cached_property
+    def answering(self) -> set[int | None]:
+        """The ids of the calls that carried the result of a tool.call."""
+        details = (action.detail for action in self.actions("tool.call"))
+        return {detail.answered_by for detail in details if isinstance(detail, ToolCall)}
 
     def calls(self) -> Iterator[Call]:
         """The LLM calls, in the order of their requests."""

@@ -8,6 +8,8 @@ from msgspec import Struct
 from tracerig.model.evidence import Direction
 from tracerig.model.llm import Outcome, ToolCall, Usage
 from tracerig.tracefile.kinds.base import Detail
+from tracerig.tracefile.kinds.file import is_under
+from tracerig.tracefile.kinds.genai_content import finish_of
 
 # incomplete: the tracer was killed, or could not write any more.
 State = Literal["running", "finished", "incomplete"]
@@ -27,6 +29,23 @@ class Run(Struct, frozen=True, kw_only=True):
     # None until the trace is finished, and until the command has ended. A negative return code is a signal.
     end_ns: int | None = None
     returncode: int | None = None
+    # The command's working folder, HOME and TMPDIR, with links resolved. Earlier releases did not keep them.
+    folder: str | None = None
+    home: str | None = None
+    scratch: str | None = None
+    # The names of the variables that held API keys, which a replay fills with dummies.
+    key_names: tuple[str, ...] = ()
+    # It ran under `tracerig replay`.
+    replayed: bool = False
+
+    def keeps_own(self, path: str) -> bool:
+        """Whether the path lies where programs keep their settings, logs, caches and temporary files."""
+        places = [each for each in (self.scratch, "/tmp", "/var/tmp", "/run", "/dev") if is_under(path, each)]
+        if self.home and path.startswith(f"{self.home}/."):
+            places.append(f"{self.home}/.")
+        # The working folder may itself lie in such a place.
+        inner = len(self.folder or "") if is_under(path, self.folder) else 0
+        return "/__pycache__" in path or any(len(each or "") > inner for each in places)
 
 
 class Diagnostic(Struct, frozen=True):
@@ -141,3 +160,7 @@ class Call(Struct, frozen=True, kw_only=True):
     end_ns: int | None
     # From the start of the request to the first byte of the response's body.
     first_chunk_ns: int | None
+
+    @property
+    def hit_limit(self) -> bool:
+        return finish_of(self.finish_reason) == "length"

@@ -49,7 +49,7 @@ class Writer:
     def __init__(self, path: Path, run: Run) -> None:
         # Why writing stopped, if it did.
         self.failure: str | None = None
-        self._run = run
+        self.run = run
         self._ids = count(1)
         # A row's id comes from this count too, so the rows after a revision are those with a greater id.
         self._revisions = count(1)
@@ -138,7 +138,7 @@ class Writer:
 
     def finish(self, end_ns: int | None, returncode: int) -> None:
         """With no `end_ns`, the command has ended and what it left running is still recorded."""
-        run = msgspec.structs.replace(self._run, end_ns=end_ns, returncode=returncode)
+        run = msgspec.structs.replace(self.run, end_ns=end_ns, returncode=returncode)
         self._queue("UPDATE run SET detail = ?", _json(run))
         self.commit()
 

@@ -71,6 +71,9 @@ class DescribedTracer:
         spec = self._spec
         lines = [f"{name}={value}" for name, value in spec.env.items()]
         lines += [
+            f"for {run}: {name}={value}" for run, own in spec.runs.items() for name, value in own.env.items()
+        ]
+        lines += [
             " ".join(each) for each in (*spec.setup, spec.daemon and spec.daemon.start, spec.wrap) if each
         ]
         lines += [line for each in (spec.python, spec.node) if each for line in each.startup.splitlines()]

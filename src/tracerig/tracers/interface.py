@@ -28,6 +28,8 @@ class Stage(Struct, frozen=True, kw_only=True):
 
     case: str
     run: str
+    # Those that the case asks for.
+    levels: tuple[Level, ...] = ()
     # The tracer's own. It is kept with the results, and searched for the key.
     folder: Path
     # Private, with a path short enough for Unix sockets, and removed after the run.

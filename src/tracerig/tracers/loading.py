@@ -64,6 +64,8 @@ def _check_shape(spec: Spec) -> None:
 def _scopes(spec: Spec) -> Iterator[tuple[str, Settings]]:
     """Each table of settings, after the prefix of its keys."""
     yield "", spec
+    yield from ((f"runs.{run}.", own) for run, own in spec.runs.items())
+    yield from ((f"asked.{level}.", own) for level, own in spec.asked.items())
     for case, own in spec.cases.items():
         yield f"cases.{case}.", own
         for run, inner in own.runs.items():
@@ -150,6 +152,9 @@ def _check_cases(spec: Spec, folder: Path, cases: Iterable[Case]) -> None:
         for key, named in ("needs", set().union(*spec.needed_tags)), ("not_for", set(spec.not_for)):
             if (tag := min(named - tags, default=None)) is not None:
                 raise InputError(f"`{key}` has '{tag}', which is the tag of no run.", suggest(tag, tags))
+    known_runs = {run.name for name in files for run in runs_of(name)} if spec.runs else set()
+    if (unknown := min(set(spec.runs) - known_runs, default=None)) is not None:
+        raise InputError(f"[runs.{unknown}] names the run of no case.", suggest(unknown, known_runs))
     for name, own in spec.cases.items():
         runs = [run.name for run in runs_of(name)] if own.runs else []
         if (run := min(set(own.runs) - set(runs), default=None)) is not None:

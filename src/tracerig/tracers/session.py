@@ -77,7 +77,7 @@ def _free_ports(names: set[str], network: Network) -> dict[str, str]:
 class _Session:
     def __init__(self, spec: Spec, stage: Stage, known: dict[str, str], receiver: Receiver | None) -> None:
         self._spec, self._stage, self._receiver = spec, stage, receiver
-        own = spec.settings_for(stage.case, stage.run)
+        own = spec.settings_for(stage.case, stage.run, stage.levels)
         known = known | {VAR + name: expand(value, known) for name, value in own.vars.items()}
         self._workload_env: dict[str, str] = {}
         self._setup, self._wrap = own.setup, own.wrap or ()

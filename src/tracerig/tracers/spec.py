@@ -1,6 +1,7 @@
 """The keys of a tracer's TOML file. docs/tracers.md says what each means."""
 
 from collections.abc import Collection
+from functools import reduce
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -146,6 +147,9 @@ class Spec(Settings, frozen=True, kw_only=True):
     # Folders that hold cases of the author's own, so that the tables below may name them.
     case_dirs: tuple[str, ...] = ()
     cases: dict[str, CaseSettings] = {}
+    # For the runs of that name in every case, and for the cases that ask for that level.
+    runs: dict[str, Settings] = {}
+    asked: dict[Level, Settings] = {}
     known_failures: dict[str, KnownFailure] = {}
 
     def levels_for(self, case: str) -> tuple[Level, ...]:
@@ -162,6 +166,7 @@ class Spec(Settings, frozen=True, kw_only=True):
         fits = all(any_of.intersection(tags) for any_of in self.needed_tags)
         return excepted or (fits and set(self.not_for).isdisjoint(tags))
 
-    def settings_for(self, case: str, run: str) -> Settings:
+    def settings_for(self, case: str, run: str, levels: Collection[Level] = ()) -> Settings:
         own = self.cases.get(case, CaseSettings())
-        return self.overlaid(own).overlaid(own.runs.get(run, Settings()))
+        layers = (*map(self.asked.get, levels), self.runs.get(run), own, own.runs.get(run))
+        return reduce(Settings.overlaid, filter(None, layers), self.overlaid(Settings()))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tracerig.checks.damage import actions, leaks, processes, rows
+from tracerig.checks.damage import actions, effects, leaks, processes, rows
 from tracerig.checks.damage.choosing import NothingToDamage
 from tracerig.checks.subject import Subject
 from tracerig.checks.trial import Trial
@@ -53,6 +53,15 @@ SABOTAGE = {
     "move-agent": Sabotage("process", "gives an agent to another process", processes.move_agent),
     "leak-key": Sabotage("secrets", "leaks the key, in one of several disguises", leaks.leak_key),
     "add-bystander": Sabotage("isolation", "adds the bystander's call", leaks.add_bystander),
+    "drop-file": Sabotage("files", "drops all that was done to one file", effects.drop_file),
+    "invent-file": Sabotage("files", "adds a change that never happened", effects.invent_file),
+    "move-file": Sabotage("files", "gives a file to another process", effects.move_file),
+    "drop-connection": Sabotage("network", "drops a connection", effects.drop_connection),
+    "change-address": Sabotage("network", "gives a connection another address", effects.change_address),
+    "hide-refusal": Sabotage("network", "calls the refused connection a success", effects.hide_refusal),
+    "drop-mcp": Sabotage("mcp", "drops an MCP call", effects.drop_mcp),
+    "change-result": Sabotage("mcp", "changes an MCP tool's result", effects.change_result),
+    "hide-error": Sabotage("mcp", "calls a failed MCP tool a success", effects.hide_error),
 }
 
 

@@ -1,11 +1,10 @@
 """Damage to processes and pids. It spares what a tracer may leave out, and what the census cannot tell."""
 
 from random import Random
-from typing import Any
 
 from msgspec.structs import replace
 
-from tracerig.checks.damage.choosing import NothingToDamage, changed, choose, spliced
+from tracerig.checks.damage.choosing import NothingToDamage, beside, changed, choose, spliced, without
 from tracerig.checks.failure import Findings
 from tracerig.checks.processes.agents import agents_of
 from tracerig.checks.processes.family import Family, Ran
@@ -21,21 +20,15 @@ _SECOND = 10**9
 def invent(trial: Trial, random: Random) -> Evidence:
     action, _ = choose(random, _programs(trial), "process.exec")
     program = replace(action.program or NO_PROGRAM, parent_pid=action.pid)
-    return _beside(trial.evidence, action, pid=_unused_pid(trial), program=program)
+    return beside(trial.evidence, action, pid=_unused_pid(trial), program=program)
 
 
 def double(trial: Trial, random: Random) -> Evidence:
-    return _beside(trial.evidence, choose(random, _programs(trial), "process.exec")[0])
+    return beside(trial.evidence, choose(random, _programs(trial), "process.exec")[0])
 
 
 def drop(trial: Trial, random: Random) -> Evidence:
-    evidence, (gone, _) = trial.evidence, choose(random, _programs(trial), "process.exec")
-    return replace(
-        evidence,
-        actions=tuple(each for each in evidence.actions if each is not gone),
-        links=tuple(link for link in evidence.links if gone.id not in (link.parent, link.child)),
-        roots=tuple(root for root in evidence.roots if root != gone.id),
-    )
+    return without(trial.evidence, choose(random, _programs(trial), "process.exec")[0])
 
 
 def change_argument(trial: Trial, random: Random) -> Evidence:
@@ -127,15 +120,3 @@ def _unused_pid(trial: Trial) -> int:
     family = Family(trial)
     claimed = {each.pid or 0 for each in trial.evidence.actions}
     return max(claimed | family.places.keys() | family.helpers | owners(trial.subject.ledger.connections)) + 1
-
-
-def _beside(evidence: Evidence, action: Action, **changes: Any) -> Evidence:
-    """A copy of the action, in the same place of the tree."""
-    copy = replace(action, id=f"{action.id}-again", **changes)
-    links = [replace(link, child=copy.id) for link in evidence.links if link.child == action.id]
-    return replace(
-        evidence,
-        actions=(*evidence.actions, copy),
-        links=(*evidence.links, *links),
-        roots=evidence.roots if links else (*evidence.roots, copy.id),
-    )

@@ -3,7 +3,19 @@
 from collections.abc import Callable
 
 from tracerig.checks.failure import Findings
-from tracerig.checks.levels import bytes_, graph, http, isolation, llm, otel, process, secrets
+from tracerig.checks.levels import (
+    bytes_,
+    files,
+    graph,
+    http,
+    isolation,
+    llm,
+    mcp,
+    network,
+    otel,
+    process,
+    secrets,
+)
 from tracerig.checks.trial import Trial
 from tracerig.model.result import Level
 
@@ -16,4 +28,7 @@ CHECKS: dict[Level, Callable[[Trial, Findings], str]] = {
     "process": process.check,
     "secrets": secrets.check,
     "isolation": isolation.check,
+    "files": files.check,
+    "network": network.check,
+    "mcp": mcp.check,
 }

@@ -24,6 +24,8 @@ function terms(pairs) {
 const grouped = new Intl.NumberFormat("en");
 const number = (value) => (value == null ? "–" : grouped.format(value));
 
+const dollars = (sum) => `$${sum.toFixed(sum >= 1 || !sum ? 2 : sum >= 0.001 ? 4 : 6)}`;
+
 function duration(ms) {
   if (ms == null) return "–";
   if (ms < 10) return `${ms.toFixed(1)} ms`;

@@ -9,6 +9,8 @@ const CUT = "The page holds only the start of this. `tracerig export --format ev
 // Kept from one call to the next, so that calls can be compared by stepping through them.
 const preference = { tab: "Messages", hex: false };
 
+const isBoilerplate = ([label]) => ["system", "developer", "context"].includes(label);
+
 // A call's own pane covers these.
 const isPart = (action) => action.kind === "llm.request" || action.kind === "llm.response";
 
@@ -23,7 +25,7 @@ async function describe(selected) {
     badge(action.status),
   );
   if (isCall(action)) return [heading, ...(await describeCall(action, detail))];
-  const common = [["Process", action.pid], ["Starts at", duration(action.start)], ["Duration", duration(action.duration)]];
+  const common = [["Process", action.pid], ["Starts at", duration(action.start)], ["Duration", duration(action.duration)], ["Its place is", action.basis]];
   return [heading, action.below.some(isCall) && tiles(totals(action.below)), ...describeFacts(detail, common)];
 }
 
@@ -42,7 +44,7 @@ function cost(calls) {
   const sum = known.reduce((a, b) => a + b);
   const left = calls.length - known.length;
   const label = left ? `Cost, without ${left} call${left > 1 ? "s" : ""} of unknown cost` : "Cost";
-  return [label, `$${sum.toFixed(sum >= 1 || !sum ? 2 : sum >= 0.001 ? 4 : 6)}`];
+  return [label, dollars(sum)];
 }
 
 function totals(actions) {
@@ -94,14 +96,17 @@ async function describeCall(action, detail) {
 }
 
 function conversation(messages, call) {
-  const said = ({ role, text }) =>
-    block(role, text || "(no text: see the request body)", "prose", MESSAGE_CHARACTERS);
-  const earlier = messages.slice(0, -RECENT_MESSAGES);
-  const folded = element("details", {}, element("summary", {}, `Earlier messages (${number(earlier.length)})`));
+  const said = ([label, text]) => block(label, text, "prose", MESSAGE_CHARACTERS);
+  // What was added since the last reply is always in view, and the agent's boilerplate never is.
+  const replied = messages.findLastIndex(([label]) => label === "assistant" || label === "tool call");
+  const from = Math.min(replied + 1, messages.length - RECENT_MESSAGES);
+  const isRecent = (message, at) => at >= from && !isBoilerplate(message);
+  const earlier = messages.filter((message, at) => !isRecent(message, at));
+  const folded = element("details", {}, element("summary", {}, `Earlier messages and context (${number(earlier.length)})`));
   folded.addEventListener("toggle", () => earlier.forEach((each) => folded.append(said(each))), { once: true });
   return [
     earlier.length > 0 && folded,
-    ...messages.slice(-RECENT_MESSAGES).map(said),
+    ...messages.filter(isRecent).map(said),
     call.reasoning !== "" && block("reasoning", call.reasoning, "prose reply dim"),
     call.text !== "" && block("reply", call.text, "prose reply"),
     ...call.tool_calls.map((tool) => block(`tool call: ${tool.name}`, tool.arguments, "tool")),
@@ -153,7 +158,7 @@ function block(label, text, style = "", limit = FIRST_CHARACTERS) {
     more.addEventListener("click", () => {
       body.textContent = text;
       body.className = "";
-      byId("detail").focus();
+      node.closest("[tabindex]").focus({ preventScroll: true });
       more.remove();
     });
     node.append(more);

@@ -43,7 +43,9 @@ class Tree {
     }
     this.shown = this.all.filter((action) => visible.has(action));
     byId("rows").style.height = `${this.shown.length * ROW_HEIGHT}px`;
-    byId("count").textContent = `${number(this.shown.length)} of ${number(this.all.length)} actions`;
+    byId("count").textContent = this.wanted
+      ? `${number(this.all.filter(this.wanted).length)} of ${number(this.all.length)} rows match`
+      : `${number(this.shown.length)} of ${number(this.all.length)} rows`;
     this.draw();
   }
 
@@ -135,7 +137,8 @@ class Tree {
       element("span", { class: "kind" }, action.kind),
       element("span", { class: "title" }, action.title),
       action.status !== "success" && badge(action.status),
-      element("span", { class: "note" }, action.note),
+      action.basis && element("span", { class: "inferred", title: action.basis }, "inferred"),
+      element("span", { class: "note", title: action.note }, action.note),
     );
     label.style.paddingLeft = `${Math.min(action.depth, DEEPEST_INDENT) * 14}px`;
     const row = element(
@@ -152,7 +155,7 @@ class Tree {
         "data-status": action.status,
       },
       label,
-      element("span", { class: "figure" }, action.tokens?.map(number).join(" / ")),
+      element("span", { class: "figure tokens" }, action.tokens?.map(number).join(" / ")),
       element("span", { class: "figure" }, duration(action.duration)),
       element("span", { class: "track" }, bar(action, from, to)),
     );
@@ -166,7 +169,7 @@ const isCall = (action) => action.kind === "llm.call";
 // Links each action to those above and below it, and returns them all in the order of the tree.
 function arrange(actions, actionsById) {
   const roots = [];
-  for (const action of actions) Object.assign(action, { below: [], open: !isCall(action) });
+  for (const action of actions) Object.assign(action, { below: [], open: !isCall(action) && action.kind !== "housekeeping" });
   for (const action of actions) {
     action.above = actionsById.get(action.parent);
     (action.above?.below ?? roots).push(action);

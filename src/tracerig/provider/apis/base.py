@@ -44,6 +44,8 @@ class Prompt(Struct, frozen=True, kw_only=True):
     conversation: tuple[conversation.Turn, ...]
     # The name of each tool on offer, and the schema of its arguments. None for a tool of free text.
     tools: dict[str, Json | None]
+    # For a tool that is offered in a namespace, its name.
+    namespaces: dict[str, str] = {}
     stream: bool
     choice: Choice = Choice()
     # What the reply must fit, if it is to be JSON.

@@ -59,6 +59,11 @@ def read(body: Json, target: str) -> Prompt:
         stream=body.get("stream") is True,
         choice=openai_chat.read_choice(body),
         schema=openai_chat.read_format(base.member(base.member(body, "text"), "format")),
+        namespaces={
+            str(tool.get("name")): str(group.get("name"))
+            for group in base.objects(body.get("tools"))
+            for tool in base.objects(group.get("tools"))
+        },
         references=tuple(references),
         previous=previous,
     )
@@ -192,6 +197,8 @@ def output(turn: Turn) -> list[Json]:
         items.append(message | phase | {"content": [part]})
     for tool in turn.tools:
         call = {"status": "completed", "call_id": f"call_{tool.id}", "name": tool.name}
+        if namespace := turn.prompt.namespaces.get(tool.name):
+            call["namespace"] = namespace
         if tool.free_text:
             items.append({"id": f"ctc_{tool.id}", "type": "custom_tool_call", "input": tool.arguments} | call)
         else:

@@ -42,7 +42,7 @@ def require_sdks() -> None:
     for module in sorted({module for module, _ in _READERS.values()}):
         if not (importlib.util.find_spec(module.partition(".")[0]) and importlib.util.find_spec(module)):
             raise MissingPrerequisite(
-                f"forward mode reads replies with the vendors' SDKs, and {module} is not installed.",
+                f"real replies are read with the vendors' SDKs, and {module} is not installed.",
                 "Install them with `pip install 'tracerig[live]'`.",
             )
 

@@ -1,8 +1,10 @@
 """What the capture engine reports, in the order in which it happened. Times are Unix nanoseconds."""
 
+from typing import Literal
+
 from msgspec import Struct
 
-from tracerig.model.evidence import Direction, Source
+from tracerig.model.evidence import Change, Direction, Source
 
 
 class _OfProcess(Struct, frozen=True):
@@ -37,6 +39,8 @@ class Opened(_OfProcess, frozen=True):
     server_port: int | None
     server_address: str | None = None
     server_host: str | None = None
+    # For a plain socket, its number in `Connecting`.
+    socket: int = 0
 
 
 class Located(Struct, frozen=True):
@@ -76,6 +80,57 @@ class Closed(Struct, frozen=True):
     stream: int
 
 
+class Connecting(_OfProcess, frozen=True):
+    """A TCP socket tries to connect. Its number is never reused, but it may try again after a failure."""
+
+    socket: int
+    address: str
+    port: int
+
+
+class Connected(Struct, frozen=True):
+    time_ns: int
+    socket: int
+    # 0, or the errno of the failure.
+    error: int
+
+
+class Greeted(Struct, frozen=True):
+    """A socket's TLS handshake has named a host."""
+
+    time_ns: int
+    socket: int
+    host: str
+
+
+class Disconnected(Struct, frozen=True):
+    time_ns: int
+    socket: int
+    sent: int | None = None
+    received: int | None = None
+
+
+class Piped(_OfProcess, frozen=True):
+    """A process whose standard input began with JSON-RPC has read from it, or written to its output."""
+
+    pipe: int
+    written: bool
+    data: bytes
+
+
+class Touched(_OfProcess, frozen=True):
+    """A file or a folder was, or with `error` was not. `opened` is for writing, with its content kept."""
+
+    change: Change | Literal["opened"]
+    path: str
+    source: str | None = None
+    error: int = 0
+    folder: bool = False
+    replaced: bool = False
+    # Its modification time in nanoseconds plus its size, just before.
+    stamp: int = 0
+
+
 class Diagnostic(_OfProcess, frozen=True):
     code: str
     message: str
@@ -83,4 +138,7 @@ class Diagnostic(_OfProcess, frozen=True):
     degrades: bool
 
 
-Event = Forked | Executed | Exited | Opened | Located | Data | Lost | Skipped | Closed | Diagnostic
+Event = (
+    Forked | Executed | Exited | Opened | Located | Data | Lost | Skipped | Closed
+    | Connecting | Connected | Greeted | Disconnected | Piped | Touched | Diagnostic
+)  # fmt: skip

@@ -85,6 +85,9 @@ class Pairing:
         self._sockets[number] = socket
         self._processes.setdefault(socket.pid, _Process())
 
+    def host_of(self, number: int) -> str | None:
+        return self._sockets[number].records.server_name if number in self._sockets else None
+
     def socket_closed(self, number: int) -> Session | None:
         """Returns the session that it carried."""
         if socket := self._sockets.pop(number, None):

@@ -4,14 +4,27 @@ import os
 import struct
 import time
 from collections.abc import Callable
+from typing import Literal
 
+from tracerig.model.evidence import Change
+from tracerig.recorder.capture import events
 from tracerig.recorder.capture._native import lib
 from tracerig.recorder.capture.events import Diagnostic, Event, Executed, Exited, Forked
 from tracerig.recorder.capture.labels import Labels
+from tracerig.recorder.capture.peers import peer_of
 from tracerig.recorder.capture.streams import Record, Streams
 
 # `Record` in native/api.h.
 _HEADER = struct.Struct("=IIiiqQQq")
+_CHANGES: dict[int, Change | Literal["opened"]] = {
+    lib.FILE_READ: "read",
+    lib.FILE_OPENED: "opened",
+    lib.FILE_CREATED: "created",
+    lib.FILE_MODIFIED: "modified",
+    lib.FILE_DELETED: "deleted",
+    lib.FILE_RENAMED: "renamed",
+    lib.FILE_REPLACED: "renamed",
+}
 
 
 class Translator:
@@ -41,6 +54,12 @@ class Translator:
             lib.RECORD_SKIPPED_INBOUND: lambda record: streams.skipped(record, "inbound"),
             lib.RECORD_READ_FAILED: streams.read_failed,
             lib.RECORD_CLOSED: streams.closed,
+            lib.RECORD_CONNECTING: self._connecting,
+            lib.RECORD_CONNECTED: self._connected,
+            lib.RECORD_DISCONNECTED: self._disconnected,
+            lib.RECORD_RPC_READ: lambda record: self._piped(record, written=False),
+            lib.RECORD_RPC_WRITTEN: lambda record: self._piped(record, written=True),
+            lib.RECORD_FILE: self._touched,
         }
 
     @property
@@ -63,9 +82,9 @@ class Translator:
         return self._take()
 
     def _take(self) -> list[Event]:
-        events = self._events.copy()
+        taken = self._events.copy()
         self._events.clear()
-        return events
+        return taken
 
     def _name(self, pid: int) -> str:
         return f"{self._executables.get(pid) or 'a process'} (pid {pid})"
@@ -90,7 +109,42 @@ class Translator:
         self._executables.pop(record.pid, None)
         self._events.append(Exited(record.time_ns, record.pid, record.value))
 
+    def _connecting(self, record: Record) -> None:
+        port, address, _ = peer_of(record.data)
+        if port and address:
+            self._events.append(events.Connecting(record.time_ns, record.pid, record.subject, address, port))
+
+    def _connected(self, record: Record) -> None:
+        self._events.append(events.Connected(record.time_ns, record.subject, record.value))
+
+    def _disconnected(self, record: Record) -> None:
+        counts = memoryview(record.data).cast("Q")
+        self._events.append(events.Disconnected(record.time_ns, record.subject, *counts))
+
+    def _piped(self, record: Record, *, written: bool) -> None:
+        self._events.append(events.Piped(record.time_ns, record.pid, record.subject, written, record.data))
+
+    def _touched(self, record: Record) -> None:
+        path, source, *_ = os.fsdecode(record.data).split("\0")
+        change = record.tag & ~lib.FILE_IS_FOLDER
+        touched = events.Touched(
+            record.time_ns,
+            record.pid,
+            _CHANGES[change],
+            _tidied(path),
+            source=_tidied(source) or None,
+            error=record.value,
+            folder=change != record.tag,
+            replaced=change == lib.FILE_REPLACED,
+            stamp=record.subject,
+        )
+        self._events.append(touched)
+
     def _notice(self, record: Record) -> None:
         code, _, reason = record.data.decode(errors="replace").partition(" ")
         message = f"{self._name(record.pid)}: {reason}"
         self._events.append(Diagnostic(record.time_ns, record.pid, code, message, bool(record.value)))
+
+
+def _tidied(path: str) -> str:
+    return "/" + os.path.normpath(path).lstrip("/") if "/." in path or "//" in path else path

@@ -5,7 +5,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from tracerig.errors import InputError
 from tracerig.recorder.capture._native import ffi, lib
@@ -15,6 +15,8 @@ from tracerig.recorder.capture.records import Translator
 from tracerig.recorder.capture.support import launch_failure
 from tracerig.recorder.capture.watch import WatcherFactory
 
+# In the order of `Files` in native/api.h.
+Files = Literal["none", "changes", "all"]
 _IDLE_MS = 100
 # The engine takes over the process's signals, so there can be only one.
 _engine_in_use = threading.Lock()
@@ -28,7 +30,8 @@ class Capture:
     `watch` are called on the engine's thread.
 
     With `hold`, the command is loaded on entry and runs only from the start of iteration. With `model_only`,
-    traffic that cannot be a model's is only counted. `stand_in` is as in native/api.h.
+    traffic that cannot be a model's is only counted. `stand_in` is as in native/api.h. `files`
+    asks for changes to files, or for those and reads.
     """
 
     pid: int
@@ -45,6 +48,7 @@ class Capture:
         hold: bool = False,
         model_only: bool = False,
         stand_in: int = 0,
+        files: Files = "none",
     ) -> None:
         if not argv:
             raise InputError("there is no command to trace.")
@@ -55,7 +59,8 @@ class Capture:
         self._go = threading.Event()
         if not hold:
             self._go.set()
-        self._settings = ffi.new("Settings *", {"model_only": model_only, "stand_in": stand_in})
+        settings = {"model_only": model_only, "stand_in": stand_in, "files": get_args(Files).index(files)}
+        self._settings = ffi.new("Settings *", settings)
         # How many descendants are running, once the command itself has ended.
         self.survivors: int | None = None
         self._outcome: Any = None

@@ -7,7 +7,17 @@ from itertools import count
 from msgspec import Struct
 
 from tracerig.model.evidence import Direction, Source
-from tracerig.recorder.capture.events import Closed, Data, Diagnostic, Event, Located, Lost, Opened, Skipped
+from tracerig.recorder.capture.events import (
+    Closed,
+    Data,
+    Diagnostic,
+    Event,
+    Greeted,
+    Located,
+    Lost,
+    Opened,
+    Skipped,
+)
 from tracerig.recorder.capture.labels import Labels
 from tracerig.recorder.capture.pairing import Pairing, Session, TlsSocket
 from tracerig.recorder.capture.peers import Peer, peer_of
@@ -75,9 +85,12 @@ class Streams:
         self._pairing.socket_opened(record.subject, socket)
 
     def ciphertext(self, record: Record) -> None:
+        named = self._pairing.host_of(record.subject)
         self._pairing.ciphertext(
             record.subject, record.pid, record.thread, record.value, record.data, record.time_ns
         )
+        if not named and (host := self._pairing.host_of(record.subject)):
+            self._publish(Greeted(record.time_ns, record.subject, host))
 
     def hello(self, record: Record) -> None:
         if (stream := self._stream(record)) and stream.session:
@@ -225,8 +238,11 @@ class Streams:
             if stream.session:
                 stream.session.number, stream.peer = stream.number, self._pairing.peer(stream.session)
             source: Source = "TlsUserSpace" if stream.session else "Syscall"
+            socket = 0 if stream.session else record.subject
             self._publish(
-                Opened(record.time_ns, record.pid, stream.number, source, stream.library, *stream.peer)
+                Opened(
+                    record.time_ns, record.pid, stream.number, source, stream.library, *stream.peer, socket
+                )
             )
         return stream.number
 

@@ -9,6 +9,8 @@ from tracerig.recorder.decode.events import (
     Fetched,
     HttpRequest,
     HttpResponse,
+    Rpc,
+    RpcEnded,
 )
 
 __all__ = [
@@ -20,4 +22,6 @@ __all__ = [
     "Fetched",
     "HttpRequest",
     "HttpResponse",
+    "Rpc",
+    "RpcEnded",
 ]

@@ -24,6 +24,11 @@ class Call:
         self._number = 0
         self._request_sha256 = ""
         self._start_ns = 0
+        self._pieces: list[tuple[int, bytes]] = []
+
+    def heard(self, data: bytes | bytearray) -> None:
+        if self._context.keep_bodies:
+            self._pieces.append((self._context.now, bytes(data)))
 
     def start(
         self, body: Object | None, *, sha256: str, start_ns: int, problem: str, websocket: bool
@@ -33,6 +38,7 @@ class Call:
         self._start_ns = start_ns
         self.damage = problem or self.damage
         known = body or {}
+        self._context.replies[self._number] = self.reply.reply
         self._context.events.append(
             CallStarted(
                 call=self._number,
@@ -43,6 +49,7 @@ class Call:
                 model=self.reply.request_model(self._route, known),
                 body=body,
                 conversation=tuple(self.reply.conversation(known)),
+                failed_tools=self.reply.failed_tools(known),
                 streams=websocket or self.reply.streams(self._route, known),
                 websocket=websocket,
                 prewarm=self.reply.is_prewarm(known),
@@ -73,7 +80,9 @@ class Call:
             first_chunk_ns=first_chunk,
             start_ns=start_ns,
             end_ns=end_ns,
+            pieces=tuple(self._pieces),
         )
+        self._context.replies.pop(self._number, None)
         if self._number:
             self._context.events.append(ended)
         elif self.reply.finished and not self.damage:  # it was never started, so it only fetched a reply

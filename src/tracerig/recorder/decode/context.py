@@ -1,9 +1,11 @@
 """What the layers of one connection share."""
 
+from collections.abc import Callable
 from itertools import count
 from typing import Final
 
 from tracerig.model.evidence import Direction
+from tracerig.model.llm import Reply
 from tracerig.recorder.decode.events import Diagnostic, Event
 
 OUTBOUND: Final = "outbound"
@@ -35,6 +37,8 @@ class Context:
         self.events: list[Event] = []
         self.exchanges = count(1)
         self.calls = count(1)
+        # For each call that is open, by its number, what gives its reply so far.
+        self.replies: dict[int, Callable[[], Reply]] = {}
         # How many exchanges are open, and whether one has been during this feed: those that may be with a
         # model or an MCP server under True, and the others under False.
         self.open = {True: 0, False: 0}

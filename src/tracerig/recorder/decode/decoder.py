@@ -28,6 +28,10 @@ class Decoder:
         touched = self._context.touched
         return touched[True] or (False if touched[False] else None)
 
+    def texts_so_far(self) -> dict[int, str]:
+        """Of the calls that are open, by their numbers."""
+        return {number: reply().text for number, reply in self._context.replies.items()}
+
     def feed(self, direction: Direction, data: bytes, time_ns: int) -> list[Event]:
         context = self._context
         context.now = time_ns

@@ -66,6 +66,8 @@ class CallStarted(Struct, frozen=True, kw_only=True):
     # None when the body is not a JSON object that could be read.
     body: dict[str, Any] | None
     conversation: tuple[Turn, ...]
+    # Whether each tool failed, by its id or else its name, where the API has a flag for that.
+    failed_tools: dict[str, bool] = {}
     streams: bool
     websocket: bool
     # A request that asks for no output, sent to warm the connection.
@@ -101,12 +103,39 @@ class CallEnded(Struct, frozen=True, kw_only=True):
     # When the response began, if it did.
     start_ns: int | None
     end_ns: int
+    # Only from a decoder that keeps bodies: each read of the reply's body, or each message on a WebSocket.
+    pieces: tuple[tuple[int, bytes], ...] = ()
 
 
 class Fetched(Struct, frozen=True, kw_only=True):
     """The reply of an earlier call that went on in the background, perhaps one on another connection."""
 
     ended: CallEnded
+
+
+class _OfRpc(Struct, frozen=True, kw_only=True):
+    exchange: int
+    # The request's Mcp-Session-Id.
+    session: str | None
+    time_ns: int
+
+
+class Rpc(_OfRpc, frozen=True, kw_only=True):
+    """A JSON-RPC message in an exchange that may be with an MCP server."""
+
+    authority: str | None
+    route: str
+    # The request's MCP-Protocol-Version.
+    version: str | None
+    from_server: bool
+    message: dict[str, Any]
+
+
+class RpcEnded(_OfRpc, frozen=True, kw_only=True):
+    """An exchange that carried the JSON-RPC requests with these ids is over."""
+
+    status: int | None
+    ids: tuple[str, ...]
 
 
 class Diagnostic(Struct, frozen=True, kw_only=True):
@@ -116,4 +145,4 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     time_ns: int
 
 
-Event = HttpRequest | HttpResponse | CallStarted | CallEnded | Fetched | Diagnostic
+Event = HttpRequest | HttpResponse | CallStarted | CallEnded | Fetched | Rpc | RpcEnded | Diagnostic

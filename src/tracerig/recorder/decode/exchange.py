@@ -6,6 +6,7 @@ from tracerig.recorder.decode.events import Headers, HttpRequest, HttpResponse, 
 from tracerig.recorder.decode.http_call import HttpCall
 from tracerig.recorder.decode.interest import Suspect, is_of_interest
 from tracerig.recorder.decode.message import Message
+from tracerig.recorder.decode.rpc import RpcExchange
 
 
 class Exchange:
@@ -36,6 +37,8 @@ class Exchange:
         route = route_of(path)
         self._suspect = Suspect(method, route, headers)
         self._of_interest = self._call is not None or is_of_interest(route, headers)
+        may_be_rpc = self._of_interest and self._call is None
+        self._rpc = RpcExchange(context, self.number, authority, route, headers) if may_be_rpc else None
         # The headers of a later call in HTTP/2 cannot be read without those that came before.
         self._counted = self._of_interest or protocol != "h2"
         if self._counted:
@@ -56,6 +59,8 @@ class Exchange:
         self._status = status
         if self._call:
             self._call.response_head(headers)
+        if self._rpc:
+            self._rpc.respond(headers)
         self.response = Message(self._context, self, protocol, headers, start_ns)
         return self.response
 
@@ -66,6 +71,8 @@ class Exchange:
             self.response.end(reason)
         elif self._call:
             self._call.end_unanswered(reason, self.gap)
+        elif self._rpc:
+            self._rpc.end(None)
         self._leave()
 
     def _leave(self) -> None:
@@ -76,6 +83,8 @@ class Exchange:
         if self._call is None:
             if message is self.request:
                 self._suspect.feed(data)
+            if self._rpc:
+                self._rpc.feed(data)
             return
         if message is self.request:
             self._call.request_data(data)
@@ -108,6 +117,8 @@ class Exchange:
                 **self.request.describe(),
             )
         )
+        if self._rpc:
+            self._rpc.end_request(self.request.start_ns)
         # Set aside meanwhile: a call that there is no memory to start must not be ended.
         call, self._call = self._call, None
         if call and call.start(self.request):
@@ -123,6 +134,8 @@ class Exchange:
                 **response.describe(),
             )
         )
+        if self._rpc:
+            self._rpc.end(self._status)
         if self._call:
             self._call.end(self.request, response, self._status)
             self._call = None

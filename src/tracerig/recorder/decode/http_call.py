@@ -90,6 +90,7 @@ class HttpCall:
         try:
             if self._reply_size > limits.BODY:
                 raise Unreadable(too_large("the response", limits.BODY))
+            self._call.heard(data)
             self._reply.feed(data)
         except Unreadable as error:
             self._give_up_reply(error)

@@ -101,6 +101,7 @@ class WebSocket(Layer):
         try:
             if current.size > limits.BODY:
                 raise Unreadable(too_large("the response", limits.BODY))
+            call.heard(message.data)
             call.reply.take_event(event)
         except Unreadable as error:
             call.damage = str(error)

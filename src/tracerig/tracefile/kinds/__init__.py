@@ -10,11 +10,18 @@ from tracerig.tracefile.kinds.unknown import Unknown
 
 KINDS = {
     "agent.invocation": f"{__name__}.process:Invocation",
+    "file.bulk_read": f"{__name__}.file:BulkRead",
+    "file.modify": f"{__name__}.file:FileModify",
+    "file.read": f"{__name__}.file:FileRead",
+    "file.write": f"{__name__}.file:FileWrite",
     "http.message": f"{__name__}.http:HttpMessage",
     "llm.call": f"{__name__}.llm:LlmCall",
     "llm.request": f"{__name__}.llm:LlmRequest",
     "llm.response": f"{__name__}.llm:LlmResponse",
+    "mcp.tool_call": f"{__name__}.mcp:McpToolCall",
+    "net.connection": f"{__name__}.net:Connection",
     "process.exec": f"{__name__}.process:Exec",
+    "tool.call": f"{__name__}.tool:ToolCall",
 }
 
 

@@ -28,6 +28,11 @@ class Line(NamedTuple):
     texts: Sequence[tuple[str, str]] = ()
 
 
+def seconds(action: "Action") -> str:
+    """Empty until it has ended."""
+    return "" if action.end_ns is None else f"{(action.end_ns - action.start_ns) / 1e9:.3f} s"
+
+
 class Detail(Struct, frozen=True, kw_only=True, tag_field="kind"):
     """What is particular to one kind of action. The tag of a subclass is the kind's name."""
 
@@ -66,6 +71,10 @@ class Detail(Struct, frozen=True, kw_only=True, tag_field="kind"):
             for fact in self.facts()
             if content or not fact.content
         }
+
+    def verdict(self, action: "Action") -> str:
+        """Its status as a person would give it."""
+        return action.status
 
     def failure(self) -> tuple[str, str]:
         """The type and the text of its error, where it knows more than its status."""

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
+from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse
 from tracerig.model.llm import Reply
+from tracerig.tracefile.kinds.tool import parsed
 
 if TYPE_CHECKING:
     from tracerig.tracefile.kinds.llm import LlmRequest
@@ -30,7 +31,7 @@ _CONVENTIONAL = {word: reason for reason, words in _FINISH_REASONS.items() for w
 
 def attributes(request: "LlmRequest", reply: Reply) -> dict[str, str]:
     body = request.body or {}
-    turns = request.conversation or tuple(Turn(each.role, (Text(each.text),)) for each in request.messages)
+    turns = request.turns
     asked = [{"role": turn.role, "parts": _parts(turn.parts)} for turn in turns]
     apart = turns and turns[0].role == "system" and any(map(body.get, _INSTRUCTIONS))
     calls = (ToolUse(call.name, call.arguments, call.id) for call in reply.tool_calls)
@@ -47,9 +48,13 @@ def attributes(request: "LlmRequest", reply: Reply) -> dict[str, str]:
     return {f"gen_ai.{key}": msgspec.json.encode(value).decode() for key, value in found.items() if value}
 
 
+def finish_of(word: str | None) -> str:
+    """The conventions' word for an API's finish reason."""
+    return _CONVENTIONAL.get((word or "error").lower(), word or "error")
+
+
 def _finish(reply: Reply) -> str:
-    word = reply.finish_reason or "error"
-    reason = _CONVENTIONAL.get(word.lower(), word)
+    reason = finish_of(reply.finish_reason)
     # Responses, Gemini and Ollama have no word for a tool call.
     return "tool_call" if reason == "stop" and reply.tool_calls else reason
 
@@ -69,7 +74,7 @@ def _part(part: Part) -> Json:
                 "type": "tool_call",
                 "id": part.id,
                 "name": part.name,
-                "arguments": _value(part.arguments),
+                "arguments": parsed(part.arguments),
             }
         case ToolResult():
             return {"type": "tool_call_response", "id": part.id, "response": part.text}
@@ -103,10 +108,3 @@ def _tools(offered: object) -> Iterator[Json]:
         kind = str(tool.get("type") or ("function" if "name" in tool else next(iter(tool), "unknown")))
         about = {"description": tool.get("description"), "parameters": next(filter(None, schemas), None)}
         yield {"type": kind, "name": str(tool.get("name") or kind), **{k: v for k, v in about.items() if v}}
-
-
-def _value(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return text

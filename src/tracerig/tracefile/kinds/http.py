@@ -47,6 +47,10 @@ class HttpMessage(Detail, frozen=True, kw_only=True, tag="http.message"):
     def line(self, action: "Action", trace: "Trace", *, full: bool) -> Line:
         return Line(self.title(), [self.authority or "", f"{self.body_size} bytes", self.problem])
 
+    def verdict(self, action: "Action") -> str:
+        """Its status says only that it was captured whole."""
+        return "error" if (self.status or 0) >= 400 else action.status
+
     def attributes(self, trace: "Trace", *, content: bool) -> Attributes:
         path, _, query = (self.path or "").partition("?")
         peer = server(self.authority, trace.streams[self.stream])
@@ -77,17 +81,17 @@ class HttpMessage(Detail, frozen=True, kw_only=True, tag="http.message"):
 
 def server(authority: str | None, stream: "Stream") -> evidence.Server:
     """As the request named it or, for a port that it left out, as the socket had it."""
-    host, port = _split(authority)
+    host, port = split_authority(authority)
     return evidence.Server(host=host or None, port=stream.server_port if port is None else port)
 
 
 def name_in(authority: str | None) -> str | None:
     """Its host, unless that is an IP address."""
-    host, _ = _split(authority)
+    host, _ = split_authority(authority)
     return host if host.strip("0123456789.") and ":" not in host else None
 
 
-def _split(authority: str | None) -> tuple[str, int | None]:
+def split_authority(authority: str | None) -> tuple[str, int | None]:
     host, colon, port = (authority or "").rpartition(":")
     if colon and port.isdecimal() and len(port) <= 5:
         return host.strip("[]"), int(port)

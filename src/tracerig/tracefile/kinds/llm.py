@@ -1,5 +1,6 @@
 """An LLM call, and the request and the response under it."""
 
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from tracerig.model.llm import Message, Reply
 from tracerig.tracefile.kinds import genai
 from tracerig.tracefile.kinds.base import Attributes, Detail, Line
 from tracerig.tracefile.kinds.http import server
+from tracerig.tracefile.kinds.said import BOILERPLATE, labelled
 from tracerig.tracefile.prices import dollars
 
 if TYPE_CHECKING:
@@ -46,6 +48,15 @@ class LlmRequest(_OfModel, frozen=True, kw_only=True, tag="llm.request"):
     def messages(self) -> tuple[Message, ...]:
         return self.plain or messages_of(self.conversation)
 
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        return self.conversation or tuple(Turn(each.role, (Text(each.text),)) for each in self.plain)
+
+    def latest(self) -> list[tuple[str, str]]:
+        """What was added since the last reply, without the agent's boilerplate."""
+        fresh = [*takewhile(lambda turn: turn.role != "assistant", reversed(self.turns))]
+        return [said for turn in reversed(fresh) for said in labelled(turn) if said[0] not in BOILERPLATE]
+
     def claim(self, trace: "Trace") -> Attributes:
         return {"request": evidence.Request(model=self.model, body=self.body, messages=self.messages)}
 
@@ -81,6 +92,8 @@ class LlmCall(_OfModel, frozen=True, kw_only=True, tag="llm.call"):
     first_chunk_ns: int | None = None
     # Why it is not a success.
     reason: str = ""
+    # Only while it is open: the text that has come, as of a moment ago.
+    so_far: str = ""
 
     def asked(self, trace: "Trace") -> LlmRequest:
         detail = trace.action(self.request).detail
@@ -88,9 +101,9 @@ class LlmCall(_OfModel, frozen=True, kw_only=True, tag="llm.call"):
         return detail
 
     def answer(self, trace: "Trace") -> LlmResponse:
-        """Empty until the call ends."""
+        """Until the call ends, only its text so far."""
         if self.response is None:
-            return LlmResponse(model=None, id=None, reply=Reply())
+            return LlmResponse(model=None, id=None, reply=Reply(text=self.so_far))
         detail = trace.action(self.response).detail
         assert isinstance(detail, LlmResponse)
         return detail
@@ -105,11 +118,18 @@ class LlmCall(_OfModel, frozen=True, kw_only=True, tag="llm.call"):
             notes.append(dollars(call.cost_usd))
         if call.end_ns:
             notes.append(f"{(call.end_ns - call.start_ns) / 1e9:.3f} s")
-        said = [(message.role, message.text) for message in self.asked(trace).messages]
-        if not full:  # only what is new in this call
-            said = [(role, text) for role, text in said if role not in ("system", "developer")][-1:]
+        if call.response_model not in (None, call.model):
+            notes.append(f"served by {call.response_model}")
+        if call.hit_limit:
+            notes.append("hit the length limit")
+        asked = self.asked(trace)
+        said = [each for turn in asked.turns for each in labelled(turn)] if full else asked.latest()
         said += [("reasoning", call.reasoning), ("reply", call.text)]
-        said += [("tool call", f"{tool.name} {tool.arguments}") for tool in call.tool_calls]
+        # Where tool calls are actions, those have their arguments and results.
+        if "tool.call" in trace.run.captured and call.status == "success" and not full:
+            said = [each for each in said if each[0] != "tool" or action.id not in trace.answering]
+        else:
+            said += [("tool call", f"{tool.name} {tool.arguments}") for tool in call.tool_calls]
         head = f"{call.model or '?'}  {'prewarm' if call.prewarm else call.status}"
         return Line(head, notes, [*said, ("problem", call.reason)])
 

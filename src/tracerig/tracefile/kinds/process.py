@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tracerig.model import evidence
-from tracerig.tracefile.kinds.base import Attributes, Detail, Fact, Line
+from tracerig.tracefile.kinds.base import Attributes, Detail, Fact, Line, seconds
 
 if TYPE_CHECKING:
     from tracerig.tracefile.reader import Trace
@@ -34,7 +34,9 @@ class Exec(Detail, frozen=True, kw_only=True, tag="process.exec"):
         return command_line(self.argv[1:])
 
     def line(self, action: "Action", trace: "Trace", *, full: bool) -> Line:
-        return Line(command_line(self.argv), [f"pid {action.pid}", ending(self.returncode) or ""])
+        return Line(
+            command_line(self.argv), [f"pid {action.pid}", ending(self.returncode) or "", seconds(action)]
+        )
 
     def attributes(self, trace: "Trace", *, content: bool) -> Attributes:
         return {

@@ -20,8 +20,29 @@ typedef enum {
     RECORD_SKIPPED_INBOUND,
     RECORD_READ_FAILED, /* Go only: so the connection has nothing left in its buffer */
     RECORD_CLOSED,
+    RECORD_CONNECTING,   /* TCP socket `object`; data: the peer's sockaddr */
+    RECORD_CONNECTED,    /* value: 0, or the errno of the failure */
+    RECORD_DISCONNECTED, /* data, if they are known: the bytes sent and received, as two uint64_t */
+    RECORD_RPC_READ,     /* JSON-RPC on the standard streams that `object` numbers */
+    RECORD_RPC_WRITTEN,
+    /* tag: a FileChange; value: 0 or an errno; object: the file's earlier mtime in ns plus its size;
+     * data: its path and, for a rename, its former path, each ended by NUL */
+    RECORD_FILE,
     RECORD_NOTICE /* value: whether it degrades the trace; data: a code, a space and a reason */
 } RecordKind;
+
+/* OPENED: for writing, with its content kept. REPLACED: renamed over another file. */
+typedef enum {
+    FILE_READ,
+    FILE_OPENED,
+    FILE_CREATED,
+    FILE_MODIFIED,
+    FILE_DELETED,
+    FILE_RENAMED,
+    FILE_REPLACED
+} FileChange;
+enum { FILE_IS_FOLDER = 256 };
+typedef enum { FILES_NONE, FILES_CHANGES, FILES_ALL } Files;
 
 /* `size` bytes of data follow each record in the queue, unaligned. */
 typedef struct {
@@ -117,6 +138,7 @@ enum { REPORT_BYTES = 32767 };
 
 typedef struct {
     _Bool model_only;
+    Files files;
     /* The process that takes the command's signals in the tracer's place, or 0. With one, the engine serves
      * what outlives the command for as long as that runs. */
     int stand_in;

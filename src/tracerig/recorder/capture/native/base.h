@@ -45,4 +45,7 @@ static inline void *resize(void *block, size_t size) {
 
 enum { PAGE_BYTES = 4096, SYSCALL_LENGTH = 2 };
 
+/* A syscall's result that only means that it will be made again. The kernel's own codes begin at 512. */
+static inline bool is_interruption(long result) { return result == -EINTR || result <= -512; }
+
 static inline uint32_t slot_index(uint64_t address) { return (uint32_t)(address * SLOT_HASH) >> 24; }

@@ -1,6 +1,7 @@
 /* The seccomp programs. A filter sees a descriptor's number, not its type, so sockets are moved to
  * a reserved range and only that is trapped. Reads there are not: a later filter can add a trap but
  * none can remove one, so reads are trapped descriptor by descriptor, once a socket proves plain. */
+#include "files.h"
 #include "keep.h"
 #include "resume.h"
 #include "sockets.h"
@@ -71,7 +72,9 @@ static void descriptor_rules(Filter *filter, Trap used, Trap trap) {
         argument, ANY, trap.first, trap.last                                                                 \
     }
     for (const Transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++)
-        if (used.depth >= (transfer->writes ? DEPTH_WRITES : DEPTH_READS))
+        if (transfer->number == SYS_read && used.depth == DEPTH_BLOCKS)
+            RULE(filter, SYS_read, {0, ANY, used.first, used.last}, {2, ANY, 2, ANY});
+        else if (used.depth >= (transfer->writes ? DEPTH_WRITES : DEPTH_BLOCKS))
             RULE(filter, transfer->number, {transfer->fd, ANY, used.first, used.last});
     static const int first_argument[] = {SYS_close, SYS_connect, SYS_dup, SYS_dup2, SYS_dup3};
     for (size_t index = 0; index < COUNT(first_argument); index++)
@@ -80,6 +83,16 @@ static void descriptor_rules(Filter *filter, Trap used, Trap trap) {
     RULE(filter, SYS_dup3, IN_TRAP(1));
     RULE(filter, SYS_fcntl, IN_TRAP(0), EQUALS(1, F_DUPFD));
     RULE(filter, SYS_fcntl, IN_TRAP(0), EQUALS(1, F_DUPFD_CLOEXEC));
+    RULE(filter, SYS_getsockopt, IN_TRAP(0), EQUALS(1, SOL_SOCKET), EQUALS(2, SO_ERROR));
+}
+
+static void file_rules(Filter *filter) {
+    uint32_t least = files_wanted == FILES_ALL ? 0 : 1;
+    for (const FileCall *call = file_calls; files_wanted && call < file_calls + file_call_count; call++)
+        if (call->does != DOES_OPEN || call->flags == NONE) rule(filter, call->number, NULL, 0);
+        else
+            RULE(filter, call->number, {call->flags, O_ACCMODE | O_CREAT | O_TRUNC, least, ANY},
+                 {call->flags, O_DIRECTORY | O_PATH, 0, 0});
 }
 
 void filter_trap(Filter *filter, Trap trap) {
@@ -103,6 +116,7 @@ void filter_base(Filter *filter) {
     for (const Wait *wait = waits; wait < waits + wait_count; wait++)
         if (wait->limit == LIMIT_MS || wait->limit == LIMIT_TIMESPEC)
             RULE(filter, wait->number, {wait->where, ANY, 1, wait->limit == LIMIT_MS ? INT32_MAX : ANY});
+    file_rules(filter);
     RULE(filter, SYS_clone, {0, CLONE_UNTRACED, CLONE_UNTRACED, CLONE_UNTRACED});
     RULE(filter, SYS_socket, EQUALS(0, AF_INET), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_DGRAM});
     RULE(filter, SYS_socket, EQUALS(0, AF_INET6), {1, SOCKET_TYPE_MASK, SOCK_STREAM, SOCK_DGRAM});
@@ -110,7 +124,7 @@ void filter_base(Filter *filter) {
     RULE(filter, SYS_mmap, {2, PROT_EXEC, PROT_EXEC, PROT_EXEC}, {3, MAP_ANONYMOUS | MAP_SHARED, 0, 0});
     RULE(filter, SYS_prctl, EQUALS(0, PR_SET_DUMPABLE));
     RULE(filter, SYS_prctl, EQUALS(0, PR_SET_SECCOMP));
-    static const int always[] = {SYS_close_range, SYS_exit_group, SYS_ptrace, SYS_seccomp, SYS_sendmsg};
+    static const int always[] = {CLOSE_RANGE, SYS_exit_group, SYS_ptrace, SYS_seccomp, SYS_sendmsg};
     for (size_t index = 0; index < COUNT(always); index++) rule(filter, always[index], NULL, 0);
     answer(filter, SECCOMP_RET_ALLOW);
 }

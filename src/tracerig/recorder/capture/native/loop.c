@@ -1,4 +1,5 @@
 /* The loop: wait for a stop, hand it to the file that knows it, resume the thread. */
+#include "files.h"
 #include "keep.h"
 #include "probes.h"
 #include "queue.h"
@@ -141,6 +142,7 @@ static void on_tick(void) {
 Launch engine_launch(char **argv, char **envp, const Hooks *given, const Settings *settings) {
     hooks = *given;
     model_only = settings->model_only;
+    files_wanted = settings->files;
     ending_reset(settings->stand_in);
     queue_open();
     signals_take(settings->stand_in);

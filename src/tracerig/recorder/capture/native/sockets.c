@@ -8,7 +8,6 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 /* After a connect, this many of the thread's syscalls are watched for a read that comes before any write. */
 enum { STEPS = 48 };
@@ -49,6 +48,7 @@ static void free_if_unused(Socket *socket, pid_t pid) {
              NULL, 0);
     if (socket->state == SOCKET_PLAIN || socket->state == SOCKET_TLS)
         emit((Record){.kind = RECORD_CLOSED, .pid = pid, .tag = -1, .object = socket->number}, NULL, 0);
+    outcome_end(socket, pid);
     free(socket);
 }
 
@@ -86,6 +86,7 @@ void socket_connected(Task *task, Socket *socket, uint64_t address, uint64_t siz
     socket->peer_size = (socklen_t)memory_read(task, address, &socket->peer, MIN(size, sizeof socket->peer));
     note_port(socket);
     if (socket->kind != KIND_TCP) return;
+    outcome_attempt(task, socket);
     const Process *process = task->process;
     socket->wants_reads |= socket->descriptors > 1;
     socket->skips = model_only;
@@ -115,6 +116,7 @@ bool sockets_undecided(Process *process, bool trap) {
 }
 
 Depth socket_depth(const Socket *socket) {
+    if (socket->kind == KIND_STDIO) return DEPTH_BLOCKS;
     bool followed = socket->state == SOCKET_PLAIN && (!model_only || socket->interest != INTEREST_NONE);
     if (followed || (socket->wants_reads && socket->state != SOCKET_TLS)) return DEPTH_READS;
     return socket->quiet ? DEPTH_CONTROL : DEPTH_WRITES;
@@ -144,8 +146,7 @@ static bool has_fin(const struct tcp_info *info) { return info->tcpi_state >= 7 
  * This catches every way around the traps. Each count taken from the kernel is a lower bound. */
 void socket_audit(Task *task, int fd) {
     Socket *socket = socket_find(task->process, (uint64_t)fd);
-    if (!socket || socket->kind != KIND_TCP || socket->state == SOCKET_TLS) return;
-    if (socket->descriptors > 1 || socket->calls || socket->audited) return;
+    if (!socket || socket->kind != KIND_TCP || socket->descriptors > 1 || socket->audited) return;
     socket->audited = true;
 
     struct Answers {
@@ -154,13 +155,22 @@ void socket_audit(Task *task, int fd) {
         int unread;
     } answers = {.size = sizeof answers.info};
     uint64_t page = inject_scratch(task), descriptor = (uint64_t)fd;
+    uint64_t size = page + offsetof(struct Answers, size), number = page + offsetof(struct Answers, unread);
+    bool compares = socket->state != SOCKET_TLS && !socket->calls;
     if (!page || !memory_write(task, page, &answers, sizeof answers) ||
-        INJECT(task, SYS_getsockopt, descriptor, IPPROTO_TCP, TCP_INFO, page,
-               page + offsetof(struct Answers, size)) ||
-        INJECT(task, SYS_ioctl, descriptor, FIONREAD, page + offsetof(struct Answers, unread)) ||
-        !FETCH(task, page, &answers))
+        INJECT(task, SYS_getsockopt, descriptor, IPPROTO_TCP, TCP_INFO, page, size) ||
+        (compares && INJECT(task, SYS_ioctl, descriptor, FIONREAD, number)) || !FETCH(task, page, &answers))
         return;
     const struct tcp_info *info = &answers.info;
+    socket->counted = true;
+    socket->kernel_sent = info->tcpi_bytes_sent - info->tcpi_bytes_retrans + info->tcpi_notsent_bytes;
+    socket->kernel_received = info->tcpi_bytes_received - (info->tcpi_bytes_received && has_fin(info));
+    /* The SYN counts among the bytes that the peer acknowledges. */
+    if (info->tcpi_bytes_acked) outcome_learn(task, socket, 0);
+    if (socket->outcome == OUTCOME_PENDING &&
+        !INJECT(task, SYS_getsockopt, descriptor, SOL_SOCKET, SO_ERROR, number, size))
+        outcome_read(task, socket, number);
+    if (!compares) return;
     int64_t unsent = (int64_t)(info->tcpi_bytes_sent - info->tcpi_bytes_retrans - socket->sent);
     if (socket->quiet) socket->skipped = (uint64_t)unsent + info->tcpi_notsent_bytes;
     report_unseen(task, socket, RECORD_LOST_OUTBOUND, unsent - (int64_t)socket->skipped);
@@ -177,6 +187,7 @@ void socket_audit(Task *task, int fd) {
 bool sockets_shared(Process *process) {
     bool any = false;
     EACH(Descriptor, held, process->descriptors) {
+        if (held->socket->kind == KIND_STDIO) continue;
         if (held->socket->quiet && held->socket->state == SOCKET_PLAIN) continue;
         held->socket->wants_reads |= held->socket->port != 0;
         any |= held->socket->state == SOCKET_UNKNOWN || held->socket->state == SOCKET_PLAIN;
@@ -187,12 +198,10 @@ bool sockets_shared(Process *process) {
 void sockets_after_exec(Task *task) {
     Process *process = task->process;
     for (size_t index = process->descriptors.count; index--;) {
-        char link[64];
-        struct stat file;
         int fd = process->descriptors.items[index].fd;
-        snprintf(link, sizeof link, "/proc/%d/fd/%d", task->tid, fd);
-        if (stat(link, &file) || !S_ISSOCK(file.st_mode)) socket_detach(process, fd);
+        if (!stdio_channel(task, fd)) socket_detach(process, fd);
     }
+    stdio_executed(task);
     traps_update(task);
 }
 

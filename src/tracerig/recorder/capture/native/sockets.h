@@ -1,16 +1,26 @@
-/* sockets.c, screen.c, transfer.c and syscalls.c */
+/* sockets.c, outcome.c, stdio.c, screen.c, transfer.c and syscalls.c */
 #pragma once
-#include "tasks.h"
+#include "tracee.h"
 #include <sys/socket.h>
 
-typedef enum { KIND_TCP, KIND_UNIX, KIND_UDP } SocketKind;
-/* The last two are not for TCP, and are never reported. */
-typedef enum { SOCKET_UNKNOWN, SOCKET_PLAIN, SOCKET_TLS, SOCKET_QUIC, SOCKET_IGNORED } SocketState;
+/* KIND_STDIO is a program's standard input and output together. */
+typedef enum { KIND_TCP, KIND_UNIX, KIND_UDP, KIND_STDIO } SocketKind;
+/* The last three are not for TCP. */
+typedef enum {
+    SOCKET_UNKNOWN,
+    SOCKET_PLAIN,
+    SOCKET_TLS,
+    SOCKET_QUIC,
+    SOCKET_RPC,
+    SOCKET_IGNORED
+} SocketState;
+typedef enum { OUTCOME_NONE, OUTCOME_PENDING, OUTCOME_CONNECTED, OUTCOME_FAILED } Outcome;
 
 /* With `model_only`, what a connection's latest request says of its traffic. See keep.c. */
 typedef enum { INTEREST_NONE, INTEREST_ASKED, INTEREST_ANSWERED, INTEREST_ALWAYS } Interest;
-/* What is trapped on a descriptor: only its connecting, copying and closing, or its writes too, or all. */
-typedef enum { DEPTH_CONTROL, DEPTH_WRITES, DEPTH_READS } Depth;
+/* What is trapped on a descriptor: only its connecting, copying and closing, or its writes too, or also its
+ * reads of more than a byte (a shell reads its input bytewise), or all. */
+typedef enum { DEPTH_CONTROL, DEPTH_WRITES, DEPTH_BLOCKS, DEPTH_READS } Depth;
 /* The random bytes in a ClientHello's record. */
 enum { RANDOM_AT = 11, RANDOM_BYTES = 32 };
 
@@ -30,6 +40,9 @@ typedef struct Socket {
     bool speaks_http; /* so bytes that look like a handshake are a body */
     bool audited;     /* or its counts do not start at zero */
     uint64_t sent, received;
+    Outcome outcome;
+    bool counted; /* the kernel has been asked for the next two */
+    uint64_t kernel_sent, kernel_received;
     Interest interest;
     bool quiet;       /* its writes need no trap, for now or for good */
     bool skips;       /* some of its traffic was left out on purpose, */
@@ -58,6 +71,15 @@ bool sockets_shared(Process *process);
 bool sockets_undecided(Process *process, bool trap);
 void sockets_forget(void);
 void sockets_after_exec(Task *task);
+
+void outcome_attempt(Task *task, Socket *socket);
+void outcome_learn(Task *task, Socket *socket, long result);
+void outcome_read(Task *task, Socket *socket, uint64_t address);
+void outcome_end(const Socket *socket, pid_t pid);
+
+uint64_t stdio_channel(const Task *task, int fd);
+void stdio_executed(Task *task);
+void stdio_moved(Task *task, Socket *socket, bool written, const Span *spans, size_t count, uint64_t size);
 
 typedef struct {
     uint8_t bytes[8];

@@ -1,11 +1,11 @@
 /* The trapped syscalls that make, copy and close sockets, load code, or hide or confine a process. */
+#include "files.h"
 #include "keep.h"
 #include "probes.h"
 #include "queue.h"
 #include "sockets.h"
 #include "traps.h"
 
-#include <linux/close_range.h>
 #include <linux/net.h>
 #include <netinet/in.h>
 #include <sys/prctl.h>
@@ -70,11 +70,20 @@ void syscall_entered(Task *task) {
         transfer_entered(task, transfer);
         return;
     }
+    const FileCall *file_call = file_call_of(task);
+    if (file_call) file_entered(task, file_call);
+    Socket *socket = socket_find(task->process, args[0]);
     switch (task->call.number) {
-    case SYS_connect: socket_connected(task, socket_find(task->process, args[0]), args[1], args[2]); break;
+    case SYS_connect:
+        socket_connected(task, socket, args[1], args[2]);
+        task->awaits_exit = socket && socket->outcome == OUTCOME_PENDING;
+        break;
+    case SYS_getsockopt:
+        task->awaits_exit = socket && socket->outcome == OUTCOME_PENDING && args[2] == SO_ERROR;
+        break;
     case SYS_close: close_between(task, (unsigned)args[0], (unsigned)args[0]); break;
-    case SYS_close_range:
-        if (!(args[2] & CLOSE_RANGE_CLOEXEC)) close_between(task, (unsigned)args[0], (unsigned)args[1]);
+    case CLOSE_RANGE:
+        if (!(args[2] & ONLY_ON_EXEC)) close_between(task, (unsigned)args[0], (unsigned)args[1]);
         break;
     case SYS_exit_group:
         EACH(Descriptor, held, task->process->descriptors) socket_audit(task, held->fd);
@@ -130,13 +139,16 @@ static Socket *socket_asked_for(const Task *task) {
 
 void syscall_returned(Task *task, long result) {
     long number = task->call.number;
+    const FileCall *file_call = file_call_of(task);
+    Socket *socket = socket_find(task->process, task->call.args[0]);
     if (task->socket) transfer_returned(task, result);
+    else if (file_call) file_returned(task, file_call, result);
+    else if (number == SYS_connect) outcome_learn(task, socket, result);
     else if (result < 0) return;
+    else if (number == SYS_getsockopt) outcome_read(task, socket, task->call.args[3]);
     else if (number == SYS_mmap) image_mapped(task, (uint64_t)result);
     else if (number == SYS_socket) follow(task, (int)result, socket_asked_for(task), true);
-    else
-        follow(task, (int)result, socket_find(task->process, task->call.args[0]),
-               number == SYS_dup || number == SYS_fcntl);
+    else follow(task, (int)result, socket, number == SYS_dup || number == SYS_fcntl);
 }
 
 /* The entry of any syscall of a thread that has just connected or forked. Filters run after this stop. */

@@ -71,6 +71,7 @@ static Process *process_fork(const Process *parent, pid_t pid) {
     child->start_stack = parent->start_stack;
     child->scratch = parent->scratch;
     child->hidden = parent->hidden;
+    child->output = parent->output;
     child->sandboxed = parent->sandboxed;
     EACH(Site, site, parent->sites) APPEND(child->sites, *site);
     EACH(Followed, followed, parent->followed) APPEND(child->followed, *followed);

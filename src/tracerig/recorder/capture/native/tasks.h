@@ -12,6 +12,7 @@ typedef struct {
     int memory;           /* /proc/PID/mem, held only while hidden; else -1 */
     bool sandboxed;       /* it or an ancestor has asked for a seccomp filter of its own */
     uint64_t read_stops;
+    uint64_t output; /* the inode of the pipe that was its standard output at exec, or 0 */
     bool had_threads;
     bool had_sockets; /* at its death */
     LIST(Site) sites;
@@ -59,6 +60,10 @@ typedef struct Task {
     int steps; /* how many more of its syscalls to watch for a read that no filter traps */
     Reported reported;
     Resume resume;
+    struct {
+        bool existed, is_folder;
+        uint64_t stamp;
+    } file;                /* that `call` names, as it was before */
     uint64_t queued;       /* since the consumer fell behind */
     uint64_t parked_until; /* it stays in its stop until the consumer reaches this mark; or 0 */
     struct Task *next;

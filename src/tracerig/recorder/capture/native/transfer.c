@@ -125,7 +125,9 @@ void transfer_glanced(Task *task, const Transfer *transfer, Socket *socket) {
 
 void transfer_entered(Task *task, const Transfer *transfer) {
     Socket *socket = socket_find(task->process, task->call.args[transfer->fd]);
-    if (transfer->writes) {
+    if (socket->kind == KIND_STDIO) {
+        if (transfer->shape == SHAPE_OPAQUE || flags_of(task, transfer) & MSG_PEEK) return;
+    } else if (transfer->writes) {
         if (socket->state == SOCKET_TLS && socket->tls_writes++ >= TLS_WRITES_REPORTED) {
             keep_emit(task, ciphertext_record(task, socket), NULL, 0);
             return;
@@ -152,6 +154,10 @@ void transfer_entered(Task *task, const Transfer *transfer) {
 static void moved(Task *task, size_t message, uint64_t size) {
     Socket *socket = task->socket;
     const Transfer *transfer = task->transfer;
+    if (socket->kind == KIND_STDIO) {
+        stdio_moved(task, socket, transfer->writes, spans, load_spans(task, transfer->shape, message), size);
+        return;
+    }
     /* On a Unix socket, a server that speaks first does not speak HTTP. */
     if (screen_pending(socket)) socket->state = SOCKET_IGNORED;
     if (socket->state == SOCKET_IGNORED) return;
@@ -181,6 +187,7 @@ static void moved(Task *task, size_t message, uint64_t size) {
 }
 
 void transfer_returned(Task *task, long result) {
+    if (result) outcome_learn(task, task->socket, result);
     if (task->transfer->shape != SHAPE_MESSAGES) {
         if (result > 0) moved(task, 0, (uint64_t)result);
     } else {

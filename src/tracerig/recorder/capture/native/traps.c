@@ -33,7 +33,7 @@ static unsigned lowest_wanted(const Process *process, Trap range) {
 /* Moves a descriptor that the tracee has not yet been told of. Returns where it now is. */
 int trap_move(Task *task, int fd, const Socket *socket) {
     /* A program that has closed a standard stream counts on getting its number back. */
-    if (fd <= STDERR_FILENO || (unsigned)fd >= reserved.first) return fd;
+    if (fd <= STDERR_FILENO || (unsigned)fd >= reserved.first || socket->kind == KIND_STDIO) return fd;
     long flags = INJECT(task, SYS_fcntl, (uint64_t)fd, F_GETFD);
     if (flags < 0) return fd;
     uint64_t command = flags & FD_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD;
@@ -67,7 +67,8 @@ static long install(Task *task, Trap trap) {
     uint64_t page = inject_scratch(task);
     program.header =
         (struct sock_fprog){program.filter.length, (void *)(page + offsetof(struct Program, filter))};
-    if (!page || !memory_write(task, page, &program, sizeof program)) return -EFAULT;
+    size_t size = offsetof(struct Program, filter) + program.filter.length * sizeof *program.filter.code;
+    if (!page || size > PAGE_BYTES || !memory_write(task, page, &program, size)) return -EFAULT;
     uint64_t flags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     long result = INJECT(task, SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, page);
     return result > 0 ? -EBUSY : result; /* a thread with filters of its own */
@@ -98,12 +99,13 @@ void traps_update(Task *task) {
         Depth depth = socket_depth(socket);
         if (socket->state == SOCKET_IGNORED || is_trapped(process, fd, depth)) continue;
         Trap trap = {fd, fd, depth};
-        if (process->traps.count >= SINGLE_TRAPS)
+        if (process->traps.count >= SINGLE_TRAPS && socket->kind != KIND_STDIO)
             trap = (Trap){fd - fd % BLOCK, fd - fd % BLOCK + BLOCK - 1, depth};
         /* Noted even if it fails, so that it is tried and reported once. */
         APPEND(process->traps, trap);
         long result = install(task, trap);
-        if (result < 0 && !memory_gone(task))
+        bool in_use = socket->kind != KIND_STDIO || socket->state == SOCKET_RPC;
+        if (result < 0 && in_use && !memory_gone(task))
             notice(process->pid, true, "socket-not-followed descriptor %u could not be trapped: %s", fd,
                    strerror((int)-result));
         if (result < 0 || depth != DEPTH_READS || process->tasks == 1) continue;

@@ -38,9 +38,12 @@ class AnthropicMessages(Dialect):
 
     @staticmethod
     def conversation(body: Object) -> list[said.Turn]:
-        messages = as_objects(body.get("messages"))
-        asked = (turns.turn(each.get("role"), each.get("content"), _said) for each in messages)
-        return [*turns.system_prompt(body.get("system")), *asked]
+        return turns.chat(body, _said)
+
+    @staticmethod
+    def failed_tools(body: Object) -> dict[str, bool]:
+        results = (block for block in turns.blocks(body) if block.get("type") == "tool_result")
+        return {as_text(block.get("tool_use_id")): bool(block.get("is_error")) for block in results}
 
     def read_event(self, event: Object) -> None:
         match event.get("type"):

@@ -77,6 +77,11 @@ class Dialect(ABC):
     @abstractmethod
     def conversation(body: Object) -> list[Turn]: ...
 
+    @staticmethod
+    def failed_tools(body: Object) -> dict[str, bool]:
+        """Whether each tool whose result it carries failed, in an API that has a flag for that."""
+        return {}
+
     @classmethod
     def takes(cls, route: str) -> bool:
         return cls.path.search(route) is not None

@@ -29,9 +29,12 @@ class BedrockConverse(Dialect):
 
     @staticmethod
     def conversation(body: Object) -> list[said.Turn]:
-        messages = as_objects(body.get("messages"))
-        asked = (turns.turn(each.get("role"), each.get("content"), _said) for each in messages)
-        return [*turns.system_prompt(body.get("system")), *asked]
+        return turns.chat(body, _said)
+
+    @staticmethod
+    def failed_tools(body: Object) -> dict[str, bool]:
+        results = filter(None, (as_object(block.get("toolResult")) for block in turns.blocks(body)))
+        return {as_text(result.get("toolUseId")): result.get("status") == "error" for result in results}
 
     def read_event(self, event: Object) -> None:
         """An event is an object with one member, which is named for its type."""

@@ -54,6 +54,8 @@ class BedrockInvoke(Dialect):
             return "embeddings"
         return "chat" if "messages" in body or "message" in body else "text_completion"
 
+    failed_tools = staticmethod(AnthropicMessages.failed_tools)
+
     @staticmethod
     def conversation(body: Object) -> list[Turn]:
         if "anthropic_version" in body and "messages" in body:

@@ -47,6 +47,19 @@ class Gemini(Dialect):
             *asked,
         ]
 
+    @staticmethod
+    def failed_tools(body: Object) -> dict[str, bool]:
+        """A response holds `output` or `error`, unless it is the tool's own object."""
+        parts = (
+            part for each in as_repeated(_unwrapped(body, "request").get("contents")) for part in _parts(each)
+        )
+        results = (_either(part, "functionResponse", "function_response") for part in parts)
+        return {
+            as_text(result.get("id") or result.get("name")): bool(response.get("error"))
+            for result in results
+            if (response := as_object(result.get("response"))).keys() & {"output", "error"}
+        }
+
     def read_event(self, event: Object) -> None:
         self.read_error(event)
         event = _unwrapped(event, "response")

@@ -1,6 +1,6 @@
 """What the dialects share in reading a request into the neutral form of a conversation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tracerig.model.conversation import Media, Part, Text, ToolResult, ToolUse, Turn
@@ -32,6 +32,16 @@ def turn(role: Any, content: Any, read: ReadPart = text_part, more: Iterable[Par
 
 def system_prompt(content: Any) -> list[Turn]:
     return [turn("system", content)] if text_of(content) else []
+
+
+def chat(body: Object, read: ReadPart) -> list[Turn]:
+    """For an API that has `messages`, and `system` apart from them."""
+    asked = (turn(each.get("role"), each.get("content"), read) for each in as_objects(body.get("messages")))
+    return [*system_prompt(body.get("system")), *asked]
+
+
+def blocks(body: Object) -> Iterator[Object]:
+    return (block for each in as_objects(body.get("messages")) for block in as_objects(each.get("content")))
 
 
 def texts(value: Any) -> list[Turn]:

@@ -38,6 +38,9 @@ jobs:
           - hard-musl
           - opencode-bun
           - swarm-claude
+          - tools-claude
+          - tools-codex
+          - tools-opencode
     steps:
       - uses: actions/checkout@v4
         with:
@@ -69,6 +72,7 @@ jobs:
           ./nox -s cli -- report results/results-* --out report --expect
           acp-task canary-claude canary-codex canary-gemini canary-kimi canary-opencode
           claude-code claude-code-bedrock codex-rustls gemini-cli hard-musl opencode-bun swarm-claude
+          tools-claude tools-codex tools-opencode
       - run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
         if: ${{ !cancelled() }}
       - uses: actions/upload-artifact@v4

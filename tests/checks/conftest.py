@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.suite.helpers import subjects, tracerig
 
@@ -28,3 +29,15 @@ def real_runs(tmp_path_factory):
         )
         runs |= {name: (subject, levels) for name, subject in subjects(out).items()}
     return runs
+
+
+@pytest.fixture(scope="session")
+def effects_run(tmp_path_factory):
+    """One for `files`, `network` and `mcp`, less the hundreds of reads outside its folder, and its spans."""
+    out = tmp_path_factory.mktemp("real")
+    done = tracerig("check", "tools-mcp-sdk", "--run=stdio", "--seed=11", "--out", out)
+    assert done.returncode == 0, done.stdout
+    (subject,) = subjects(out).values()
+    actions = subject.evidence.actions
+    kept = (x for x in actions if x.kind[:4] != "file" or (x.file and subject.effects.work in x.file.path))
+    return replace(subject, evidence=replace(subject.evidence, actions=tuple(kept), links=(), otlp=None))

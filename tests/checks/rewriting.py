@@ -24,6 +24,10 @@ OTHER = {
     "assistant": "user",
     "system": "user",
     "tool": "assistant",
+    "connected": "refused",
+    "refused": "connected",
+    **dict.fromkeys(("created", "modified", "renamed", "read"), "deleted"),
+    "deleted": "modified",
     "openssl": "gnutls",
     "boringssl": "gnutls",
 }

@@ -45,6 +45,9 @@ def schema_fields(kind, name):
 
 def is_known(subject, tree, place):
     """The manual says when the kernel gives no truth: it can be asked too late about a child."""
+    # These have a truth only where a case asks for their levels, and then that run is for them alone.
+    if (place.holder.split(".")[0] in ("file", "net", "mcp")) != (subject.effects is not None):
+        return False
     if place.holder not in ("process.exec", "agent.invocation"):
         return True
     if subject.census.gap:
@@ -54,7 +57,8 @@ def is_known(subject, tree, place):
     return not (is_child and place.field.endswith(("argv", "exit_code")))
 
 
-def test_a_changed_field_fails_a_level_or_is_listed(real_runs):
+def test_a_changed_field_fails_a_level_or_is_listed(real_runs, effects_run):
+    real_runs = real_runs | {"builtin/effects": (effects_run, ["files", "network", "mcp"])}
     random, found = Random(SEED), defaultdict(list)
     for name, (subject, levels) in sorted(real_runs.items()):
         tree = unpacked(subject)

@@ -7,7 +7,10 @@ from tracerig.checks import SABOTAGE, NothingToDamage, judge, sabotage
 from tracerig.errors import InputError
 from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import Ledger
-from tracerig.model.result import LEVELS
+from tracerig.model.result import DEFAULT_LEVELS, LEVELS
+
+# test_effects.py has the others, on a real run.
+KINDS = [kind for kind, entry in SABOTAGE.items() if entry.level in DEFAULT_LEVELS]
 
 
 def in_pieces(subject, size):
@@ -41,11 +44,11 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_kind_is_caught_at_its_level(shape, protocol):
     subject = SHAPES[shape](protocol)
-    for level in LEVELS:
+    for level in DEFAULT_LEVELS:
         passes(subject, level)
-    for kind, entry in SABOTAGE.items():
+    for kind in KINDS:
         for seed in range(6):
-            [check] = judge(sabotage(kind, subject, seed), [entry.level])
+            [check] = judge(sabotage(kind, subject, seed), [SABOTAGE[kind].level])
             assert check.verdict == "fail", (kind, seed)
             assert "scenario" not in check.detail
 
@@ -62,14 +65,14 @@ def test_narrow_damage_leaves_unrelated_levels_passing(kind):
     assert failed == {SABOTAGE[kind].level} | ({"graph"} if kind == "change-status" else set())
 
 
-@pytest.mark.parametrize("kind", SABOTAGE)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_seed_decides_and_the_original_is_kept(kind):
     subject = run(tool_turn())
     assert sabotage(kind, subject, 7) == sabotage(kind, subject, 7) != subject
     assert subject == run(tool_turn())
 
 
-@pytest.mark.parametrize("kind", sorted(set(SABOTAGE) - {"leak-key"}))
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"leak-key"}))
 def test_a_kind_with_nothing_to_damage_says_so(kind):
     subject = run()
     bare = replace(subject, evidence=Evidence(version=1), ledger=Ledger(subject.ledger.connections[:1]))

@@ -12,6 +12,7 @@ from tracerig.recorder import open_trace
 from tracerig.recorder.capture import events
 from tracerig.recorder.masking import Secrets
 from tracerig.recorder.recording import Recording
+from tracerig.tracefile.kinds import KINDS
 from tracerig.tracefile.records import Run
 from tracerig.tracefile.writer import Writer
 
@@ -79,7 +80,7 @@ class ScriptedEngine:
 
     def __init__(self, path, argv=(b"agent",)):
         run = Run(id="5e" * 16, name="agent", command=("agent",), tracer_version="0", start_ns=START_NS)
-        self.writer = Writer(path, run)
+        self.writer = Writer(path, msgspec.structs.replace(run, captured=("rows", *KINDS)))
         self.recording = Recording(self.writer, Secrets({}))
         self.clock = count(START_NS, 1_000_000)
         self.streams = count(1)

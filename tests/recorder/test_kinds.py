@@ -48,7 +48,7 @@ def last_span(text):
 def pane(browser, trace):
     assert main(["view", str(trace)]) == 0
     with browser.new_page() as page:
-        page.goto(trace.with_suffix(".html").as_uri())
+        page.goto(trace.with_suffix(".html").as_uri() + "#timeline")
         page.locator(".row[data-kind='door.opened']").click()
         expect(page.locator("#detail h2")).to_contain_text("door.opened")
         return page.locator("#detail dd, #detail pre").all_text_contents()
@@ -57,7 +57,7 @@ def pane(browser, trace):
 @pytest.mark.usefixtures("registered")
 def test_a_new_kind_is_one_module_and_one_line(output, browser, trace):
     assert [line.strip() for line in output("show").splitlines() if "cellar" in line or "sesame" in line] == [
-        "1.000 s      door.opened  cellar  [knocks 3]",
+        "1.000 s      door.opened  cellar  [knocks 3, inferred]",
         "words: open <b>sesame</b>",
     ]
     name, attributes = last_span(output("export"))

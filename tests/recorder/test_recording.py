@@ -81,11 +81,12 @@ def test_a_launcher_its_agent_the_tools_and_a_sub_agent(path):
         "    agent.invocation.exec process.exec agent 101",
         "    agent.performed_action process.exec git 102",
         "    agent.performed_action llm.call model-a 101",
-        "    agent.performed_action process.exec sh 103",
-        "      command.contains_command_invocation agent.invocation helper 104",
+        "    agent.performed_action tool.call shell 101",
+        "      tool.call.named agent.invocation helper 104",
         "        agent.invocation.exec process.exec helper 104",
         "        agent.performed_action llm.call model-a 104",
         "        agent.performed_action process.exec ls 105",
+        "    agent.performed_action process.exec sh 103",
         "    agent.performed_action llm.call model-a 101",
     ]
 

@@ -21,17 +21,20 @@ def test_the_outline(path, capsys):
         engine.call(prompt="list\nthe files", text="I will.", tool="ls")
         engine.spawn(101, ROOT, b"ls", b"a b")
         engine.emit(events.Exited, 101, 2)
+    about, basis = "openai-chat, openssl, HTTP 200, 11 in, 7 out", "inferred from the tool's arguments"
     assert show(capsys, path).splitlines() == [
         "agent: 1 LLM call, health clean",
         "agent  [exit 0, 0.010 s]",
+        "tokens: 11 in, 7 out",
+        "time: 0.01 s: model 0.00 s, tools 0.00 s, other 0.01 s",
         "",
         "   0.000 s  agent.invocation  agent  [pid 100]",
-        "   0.000 s    process.exec  agent  [pid 100, exit 0]",
-        "   0.002 s    llm.call  model-a  success  [openai-chat, openssl, HTTP 200, 11 in, 7 out, 0.001 s]",
+        "   0.000 s    process.exec  agent  [pid 100, exit 0, 0.008 s]",
+        f"   0.002 s    llm.call  model-a  success  [{about}, 0.001 s, served by model-a-2]",
         r"                user: list\nthe files",
         "                reply: I will.",
-        '                tool call: shell {"command": "ls"}',
-        "   0.006 s    process.exec  ls 'a b'  [pid 101, exit 2]",
+        "   0.003 s    tool.call  shell  ls  [failed, exit 2, no result]",
+        f"   0.006 s      process.exec  ls 'a b'  [pid 101, exit 2, 0.001 s, {basis}]",
     ]
 
 

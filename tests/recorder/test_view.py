@@ -1,7 +1,9 @@
+import json
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, chat_body, request, response
+from tests.recorder.helpers import KEY, ROOT, ScriptedEngine, chat_body, chat_events, request, response
 from tracerig.cli import main
 from tracerig.present.view import page as page_module
 from tracerig.recorder.capture import events
@@ -16,13 +18,13 @@ def view(browser):
     """Opens the page of a trace. Afterwards, nothing may have gone wrong in it or been fetched by it."""
     faults, pages = [], []
 
-    def open_page(path, **options):
+    def open_page(path, at="#timeline", **options):
         assert main(["view", str(path)]) == 0
         pages.append(page := browser.new_page(**options))
         page.on("pageerror", faults.append)
         page.on("console", lambda message: faults.append(message.text))
         page.on("request", lambda sent: sent.is_navigation_request() or faults.append(sent.url))
-        page.goto(path.with_suffix(".html").as_uri())
+        page.goto(path.with_suffix(".html").as_uri() + at)
         return page
 
     yield open_page
@@ -74,7 +76,7 @@ def test_it_can_be_used_with_the_keyboard_alone(view, trace):
     selected, detail = page.get_by_role("treeitem", selected=True), page.locator("#detail")
     for keys, where, text in [
         ("ArrowRight ArrowRight", selected, "llm.request"),
-        ("ArrowLeft ArrowLeft ArrowLeft ArrowDown", detail, "/bin/ls"),
+        ("ArrowLeft ArrowLeft ArrowLeft ArrowDown ArrowDown", detail, "/bin/ls"),
         ("n", detail, "slow down"),
         ("Home", selected, "agent.invocation"),
         ("End p p", detail, "first answer"),
@@ -104,7 +106,10 @@ def test_hostile_text_stays_text(view, path):
             page.get_by_role("tab", name=tab).click()
             expect(page.locator("img")).to_have_count(0)
         expect(page.locator("#detail pre").first).to_have_text(HOSTILE)
-    assert page.evaluate("window.owned") is None
+    for name in ("Summary", "Conversation"):
+        page.get_by_role("button", name=name).click()
+        expect(page.locator(f"#{name.lower()}")).to_contain_text("window.owned")
+    assert (page.evaluate("window.owned"), page.locator("img").count()) == (None, 0)
 
 
 def test_the_policy_lets_no_other_script_run(browser, trace):
@@ -152,5 +157,58 @@ def test_a_page_that_was_cut_short_says_so(browser, trace):
     html = trace.with_suffix(".html")
     html.write_bytes(html.read_bytes()[:-100])
     with browser.new_page() as page:
-        page.goto(html.as_uri())
+        page.goto(f"{html.as_uri()}#timeline")
         expect(page.locator("#detail")).to_contain_text("cut short")
+
+
+@pytest.fixture
+def long_talk(path):
+    """300 calls that each repeat all before. The 298th is refused once, and the 40th is slow."""
+    messages = [{"role": "user", "content": "<system-reminder>boilerplate</system-reminder>\nmend the build"}]
+    with ScriptedEngine(path) as engine:
+        for number in range(1, 300):
+            body = json.dumps({"model": "gpt-4.1", "stream": True, "messages": messages}).encode()
+            engine.write(stream := engine.open(), request(body))
+            if number == 298:
+                refusal = b'{"error": {"message": "the rate limit for this key has been reached"}}'
+                engine.read(stream, response(refusal, b"429 No", b"application/json"))
+                engine.write(stream, request(body))
+            for _ in range(500 * (number == 40)):
+                next(engine.clock)
+            engine.read(stream, response(chat_events(f"step {number}", f"make {number}")))
+            asked = {
+                "id": "call_1",
+                "function": {"name": "shell", "arguments": f'{{"command": "make {number}"}}'},
+            }
+            messages.append({"role": "assistant", "content": f"step {number}", "tool_calls": [asked]})
+            messages.append(
+                {"role": "tool", "tool_call_id": "call_1", "content": f"{'log ' * 60}needle{number}x"}
+            )
+    return path
+
+
+def test_a_trace_of_300_calls(view, long_talk):
+    page = view(long_talk, at="", viewport={"width": 1280, "height": 800})
+    summary, selected = page.locator("#summary"), page.get_by_role("treeitem", selected=True)
+    expect(page.locator("#health")).to_have_text("1 failedcapture clean")
+    expect(summary.locator("h2").first).to_contain_text("Failures")
+    expect(summary.get_by_text("Slowest: call 40")).to_be_visible()
+
+    summary.locator(".failure a").click()
+    page.reload()
+    expect(selected.locator(".note")).to_have_text("HTTP 429: the rate limit for this key has been reached")
+    assert selected.locator(".note").evaluate("note => note.scrollWidth <= note.clientWidth")
+    page.get_by_text("Earlier messages").click()
+    expect(page.locator("#detail")).to_contain_text('shell {"command": "make 1"}')
+
+    page.get_by_role("searchbox").fill("needle77x")
+    expect(page.locator("#count")).to_contain_text("2 of")
+    expect(selected).to_contain_text("make 77")
+    page.get_by_role("searchbox").fill("http.message 429")
+    expect(page.locator(".row[data-kind='http.message'][data-status='error']")).to_have_count(1)
+
+    page.get_by_role("button", name="Conversation").click()
+    expect(page.locator(".turn")).to_have_count(300)
+    texts = page.locator("#conversation pre").all_text_contents()
+    assert texts[:3] == ["mend the build", "step 1", "make 1"]
+    assert len(texts) == len(set(texts)) == 1 + 299 * 2 + 298

@@ -37,9 +37,11 @@ class Place:
             usual = {"OPENAI_BASE_URL": "${url}/v1", "SSL_CERT_FILE": "${ca}", "OPENAI_API_KEY": KEY}
             env = self.env | expand(usual if env is None else env, known)
             command = [*tracing(self.trace, "agent"), *expand(argv, known)]
-            with (self.folder / "stdout").open("wb") as stdout:
-                with Tree(command, env=env, cwd=self.work, network=network, stdout=stdout) as tree:
-                    self.returncode = tree.wait()
+            with (
+                (self.folder / "stdout").open("wb") as stdout,
+                Tree(command, env=env, cwd=self.work, network=network, stdout=stdout) as tree,
+            ):
+                self.returncode = tree.wait()
         self.stdout, self.known = (self.folder / "stdout").read_text(), known
         return self
 

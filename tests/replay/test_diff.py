@@ -16,10 +16,10 @@ def test_two_runs_that_did_other_things(tmp_path):
     found = json.loads(done.stdout)
     texts = [each["text"] for each in found["differences"]]
     assert (done.returncode, found["same"]) == (1, False)
-    assert (
-        texts[0]
-        == r'call 1: tool call "shell {\"command\":\"echo 1 > a.txt\"}" is now "shell {\"command\":\"echo 2 | tee b.txt\"}"'
+    was, now = (
+        json.dumps(f'shell {{"command":"{line}"}}') for line in ("echo 1 > a.txt", "echo 2 | tee b.txt")
     )
+    assert texts[0] == f"call 1: tool call {was} is now {now}"
     assert {
         'call 2: tool result "" is now "2"',
         "call 3 is new",

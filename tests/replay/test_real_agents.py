@@ -33,10 +33,12 @@ base_url = "${url}/v1"
 env_key = "RIG_API_KEY"
 wire_api = "responses"
 """
-OPENCODE = '{"permission": "allow", "provider": {"deepseek": {"options": {"baseURL": "${url}/v1"}, "models": {"m": {}}}}}'
+OPENCODE = """
+{"permission": "allow", "provider": {"deepseek": {"options": {"baseURL": "${url}/v1"}, "models": {"m": {}}}}}
+"""
 # The LangGraph workload's tool is the `echo` on its PATH.
 ECHO = '#!/bin/sh\nif [ "$2" = tests ]; then cat tests.txt; else pwd; fi\n'
-# For each: its recipe, arguments and files, its script, the variables that it always gets, and those of the recording.
+# For each: its recipe, arguments and files; its script; its variables always, and only when it is recorded.
 AGENTS = {
     "claude": (
         ("claude", ["--print", PROMPT, "--allowedTools", "Bash"], {}),

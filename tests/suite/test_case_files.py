@@ -6,7 +6,7 @@ import pytest
 from tests.suite.helpers import write_case
 from tracerig.errors import InputError
 from tracerig.model.case import load_case
-from tracerig.model.result import LEVELS
+from tracerig.model.result import DEFAULT_LEVELS
 from tracerig.paths import shipped
 from tracerig.suite import all_cases, find_cases
 from tracerig.suite.builds import recipes_of
@@ -133,7 +133,7 @@ def test_no_default_case_needs_a_program_that_the_user_must_supply():
 def test_the_main_cases_ask_for_every_level(name):
     (case,) = find_cases([name])
     assert case.default
-    assert case.levels == LEVELS
+    assert case.levels == DEFAULT_LEVELS
 
 
 def test_the_go_case_tells_the_tracer_nothing():

@@ -12,7 +12,7 @@ import pytest
 from tests.canary.helpers import STAND_IN
 from tests.forbid import forbidding
 from tests.suite.helpers import levels, results, tracerig, write_case
-from tracerig.model.result import LEVELS
+from tracerig.model.result import DEFAULT_LEVELS
 from tracerig.suite.draw import draw
 
 
@@ -33,7 +33,7 @@ def survivors(token):
 def test_a_pass_is_recorded_in_every_report(saved):
     (result,) = results(saved)
     assert (result["case"], result["tracer"], result["verdict"]) == ("small", "builtin", "pass")
-    assert levels(result) == dict.fromkeys(LEVELS, "pass")
+    assert levels(result) == dict.fromkeys(DEFAULT_LEVELS, "pass")
     junit = ElementTree.parse(saved / "junit.xml").getroot()
     assert (junit.get("tests"), junit.get("failures"), junit.get("skipped")) == ("1", "0", "0")
     assert "A small case" in (saved / "report.html").read_text()

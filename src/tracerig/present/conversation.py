@@ -18,18 +18,17 @@ class Conversation:
         is_repeat = call.request_sha256 in self._requests
         self._requests.add(call.request_sha256)
         turns = request.turns
-        last = max((at for at, turn in enumerate(turns) if turn.role == "assistant"), default=-1)
         times, fresh = Counter[int](), []
-        for at, turn in enumerate(() if is_repeat else turns):
-            is_reply = turn.role == "assistant"
+        for turn in () if is_repeat else turns:
             for label, text in labelled(turn):
                 times[key := hash((label, text))] += 1
                 # A client may spell an earlier reply's tool calls and reasoning anew.
-                known = (key, times[key]) in self._seen or (
-                    is_reply and bool(self._replies) and (label != "assistant" or hash(text) in self._replies)
-                )
-                if not known or (at > last and label not in BOILERPLATE):
+                is_reply = turn.role == "assistant" and (label != "assistant" or hash(text) in self._replies)
+                if (key, times[key]) not in self._seen and not (is_reply and self._replies):
                     fresh.append((label, text))
                 self._seen.add((key, times[key]))
+        # Another conversation may begin with the same words.
+        if all(label in BOILERPLATE for label, _ in fresh):
+            fresh += request.latest()
         self._replies.add(hash(call.text))
         return None if is_repeat else fresh

@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections import defaultdict
 from typing import cast, get_args
-from urllib.parse import urlsplit
 
 import msgspec
 

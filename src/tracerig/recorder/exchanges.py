@@ -147,8 +147,10 @@ class Exchanges:
         )
         self._writer.end_action(action)
         self._scene.background.watch(action, response)
-        if event.outcome == "success":
-            self._scene.tools.replied(asked, event.reply.tool_calls, times[0])
+        # The tool calls of a reply that broke off may lack their ends.
+        self._scene.tools.replied(
+            asked, event.reply.tool_calls if event.outcome == "success" else (), times[0]
+        )
         if call.websocket:
             return
         del self._open[event.exchange]

@@ -1,7 +1,7 @@
 """Turns JSON-RPC messages, from pipes and from HTTP, into mcp.tool_call actions."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -105,13 +105,14 @@ class Mcp:
         about = as_object(result.get("serverInfo") or as_object(result.get("_meta")).get(_SERVER))
         if name := as_text(about.get("name")):
             self._servers[route.server] = name, as_text(result.get("protocolVersion")) or None
+            # A client need not wait for the handshake.
+            for (scope, _), waiting in self._open.items():
+                if scope == route.scope:
+                    waiting.detail = replace(waiting.detail, server=self._mask(name))
         if not (action := self._open.pop((route.scope, str(message.get("id"))), None)):
             return
-        fields: dict[str, Any] = {"server": name} if name else {}
         if "result" in message:
-            self._end(
-                action, time_ns, "error" if result.get("isError") else "success", result=result, **fields
-            )
+            self._end(action, time_ns, "error" if result.get("isError") else "success", result=result)
         else:
             code = error.get("code") if type(error.get("code")) is int else None
             self._end(action, time_ns, "error", reason=as_text(error.get("message")), code=code)

@@ -76,12 +76,13 @@ class Tools:
         self._recent: deque[_Tool] = deque(maxlen=_MOST_TOOLS)
         # An agent may start a tool while the reply that asks for it is still streaming.
         self._loose: deque[Deed] = deque(maxlen=_MOST_DEEDS)
+        self._flying = 0
         # It may even send the result before it has read that reply to its end.
         self._early: OrderedDict[str, tuple[Asked, ToolResult]] = OrderedDict()
 
     def did(self, deed: Deed) -> None:
         """Its action has been stored under its process."""
-        if not self._attribute(deed):
+        if not self._attribute(deed) and self._flying:
             self._loose.append(deed)
 
     def ended(self, action: Action) -> None:
@@ -92,6 +93,7 @@ class Tools:
 
     def asked(self, asked: Asked) -> None:
         """Ends the tool calls whose results it carries. Call it before the call's action is stored."""
+        self._flying += 1
         answered = [tool for tool, result in self._results(asked) if self._close(tool, asked, result)]
         if answered:
             above, inferred = answered[0].action.parent, answered[0].action.inferred
@@ -102,8 +104,9 @@ class Tools:
             asked.call.parent, asked.call.role, asked.call.inferred = above, NAMED, True
 
     def replied(self, asked: Asked, calls: Sequence[llm.ToolCall], began_ns: int) -> None:
-        """The call has ended well. Its reply had begun at `began_ns`."""
+        """The call has ended. Its reply had begun at `began_ns`."""
         origin, tools = asked.call, []
+        self._flying -= 1
         for call in calls:
             detail = ToolCall(id=call.id, name=call.name, arguments=call.arguments, asked_by=origin.id)
             action = Action(
@@ -118,15 +121,14 @@ class Tools:
             self._writer.add_action(action)
             opening = _opening(asked.conversation)
             tools.append(_Tool(action, call, Request(call), asked.process, opening, asked.authority))
-        if not tools:
-            return
-        self.turn += 1
+        self.turn += bool(tools)
         self._open = [*self._open, *tools][-_MOST_TOOLS:]
         self._recent += tools
-        loose, self._loose = self._loose, deque(maxlen=_MOST_DEEDS)
-        for deed in loose:
-            if deed.action.start_ns >= began_ns and not self._attribute(deed._replace(routine=True)):
-                self._loose.append(deed)
+        for deed in self._loose if tools else ():
+            if deed.action.start_ns >= began_ns and not deed.action.inferred:
+                self._attribute(deed._replace(routine=True))
+        if not self._flying:
+            self._loose.clear()
         for tool in tools:
             if early := self._early.pop(tool.call.id or "", None):
                 self._close(tool, *early)

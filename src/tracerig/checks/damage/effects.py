@@ -62,7 +62,7 @@ def hide_error(trial: Trial, random: Random) -> Evidence:
 
 def _effects(trial: Trial) -> Effects:
     if trial.subject.effects is None:
-        raise NothingToDamage("the run's surroundings were not watched")
+        raise NothingToDamage("the case asks for none of files, network and mcp")
     return trial.subject.effects
 
 

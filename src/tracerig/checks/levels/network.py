@@ -42,6 +42,10 @@ def ports_of(trial: Trial) -> dict[int, _Port]:
 def check(trial: Trial, findings: Findings) -> str:
     ports = ports_of(trial)
     claims = [(each, each.connection) for each in trial.evidence.actions if each.connection]
+    names = {
+        "localhost",
+        *((each.authority or "").partition(":")[0] for each in trial.subject.ledger.exchanges),
+    }
     for number, port in ports.items():
         own = [(action, claim) for action, claim in claims if claim.port == number]
         # A client that is given a name may try another of its addresses first.
@@ -58,6 +62,10 @@ def check(trial: Trial, findings: Findings) -> str:
             if claim.address not in _LOOPBACK:
                 findings.add(
                     differ(f"the address of {name(action)}", _LOOPBACK[0], claim.address, field="address")
+                )
+            if claim.host not in (None, claim.address, *names):
+                findings.add(
+                    Failure(f"{name(action)} names {claim.host}, which nothing in the run did", field="host")
                 )
             if claim.outcome is None and port.outcome == "connected":
                 findings.miss("outcome of a connection")

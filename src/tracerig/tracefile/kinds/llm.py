@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from tracerig.tracefile.reader import Trace
     from tracerig.tracefile.records import Action
 
+# Some clients never send the replies back, so that all their messages look new.
+_MOST_LATEST = 3
+
 
 def messages_of(conversation: tuple[Turn, ...]) -> tuple[Message, ...]:
     """Roles and texts alone. Each tool's result is a message, ahead of the text that came with it."""
@@ -55,7 +58,8 @@ class LlmRequest(_OfModel, frozen=True, kw_only=True, tag="llm.request"):
     def latest(self) -> list[tuple[str, str]]:
         """What was added since the last reply, without the agent's boilerplate."""
         fresh = [*takewhile(lambda turn: turn.role != "assistant", reversed(self.turns))]
-        return [said for turn in reversed(fresh) for said in labelled(turn) if said[0] not in BOILERPLATE]
+        said = [each for turn in reversed(fresh) for each in labelled(turn) if each[0] not in BOILERPLATE]
+        return [each for at, each in enumerate(said) if each[0] == "tool" or at >= len(said) - _MOST_LATEST]
 
     def claim(self, trace: "Trace") -> Attributes:
         return {"request": evidence.Request(model=self.model, body=self.body, messages=self.messages)}

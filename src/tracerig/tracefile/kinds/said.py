@@ -26,7 +26,15 @@ def labelled(turn: Turn) -> Iterator[tuple[str, str]]:
             case Media():
                 kind, _, inline = (part.uri or "").partition(";base64,")
                 where = f"{len(inline) * 3 // 4:,} bytes" if inline else kind
-                yield "attachment", ", ".join(filter(None, (part.media_type or "a file", where)))
+                yield (
+                    "attachment",
+                    ", ".join(
+                        filter(
+                            None,
+                            (part.media_type or (inline and kind.removeprefix("data:")) or "a file", where),
+                        )
+                    ),
+                )
 
 
 def _texts(role: str, text: str) -> Iterator[tuple[str, str]]:

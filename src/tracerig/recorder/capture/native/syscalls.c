@@ -143,12 +143,13 @@ void syscall_returned(Task *task, long result) {
     Socket *socket = socket_find(task->process, task->call.args[0]);
     if (task->socket) transfer_returned(task, result);
     else if (file_call) file_returned(task, file_call, result);
-    else if (number == SYS_connect) outcome_learn(task, socket, result);
+    else if (number == SYS_connect || transfer_of(task)) outcome_learn(task, socket, result);
     else if (result < 0) return;
     else if (number == SYS_getsockopt) outcome_read(task, socket, task->call.args[3]);
     else if (number == SYS_mmap) image_mapped(task, (uint64_t)result);
     else if (number == SYS_socket) follow(task, (int)result, socket_asked_for(task), true);
-    else follow(task, (int)result, socket, number == SYS_dup || number == SYS_fcntl);
+    else if (number == SYS_dup || number == SYS_fcntl) follow(task, (int)result, socket, true);
+    else if (number == SYS_dup2 || number == SYS_dup3) follow(task, (int)result, socket, false);
 }
 
 /* The entry of any syscall of a thread that has just connected or forked. Filters run after this stop. */

@@ -115,6 +115,7 @@ void transfer_glanced(Task *task, const Transfer *transfer, Socket *socket) {
     enum { SOCKS4 = 4, SOCKS5 = 5 };
     if (!model_only) socket->wants_reads |= !transfer->writes;
     if (!socket->quiet || !transfer->writes) return;
+    task->awaits_exit = socket->outcome == OUTCOME_PENDING;
     size_t count = load_spans(task, transfer->shape, 0);
     Head head = load_head(task, count, spans_size(spans, count));
     /* HTTP may come after a proxy's handshake too. */
@@ -135,6 +136,7 @@ void transfer_entered(Task *task, const Transfer *transfer) {
         size_t count = load_spans(task, transfer->shape, 0);
         uint64_t total = spans_size(spans, count);
         if (transfer->shape == SHAPE_OPAQUE) total = task->call.args[transfer->number == SYS_splice ? 4 : 3];
+        task->awaits_exit = socket->outcome == OUTCOME_PENDING;
         if (!classify(task, socket, count, total) || skips(task, socket, count, total)) return;
         /* The reply must find its trap in place, and another process may have made the first write. */
         traps_update(task);

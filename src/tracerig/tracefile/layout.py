@@ -1,4 +1,4 @@
-"""The tables of a trace file. docs/trace-file.md describes them."""
+"""The tables of a trace file. docs/internals/trace-file.md describes them."""
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"TRig")

@@ -1,4 +1,4 @@
-"""Bounds on the memory and time that one connection can take. docs/decoding.md lists them."""
+"""Bounds on the memory and time that one connection can take. docs/internals/decoding.md lists them."""
 
 KIB = 1024
 MIB = 1024 * KIB

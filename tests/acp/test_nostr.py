@@ -104,7 +104,7 @@ def test_the_agent_gets_the_key_and_nothing_else_does(start):
             "--relay-url",
             "wss://relay.invalid",
             "--mcp-command",
-            "mcp",
+            "/opt/mcp",
             "--output",
             "out",
         ),

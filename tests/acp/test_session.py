@@ -119,23 +119,25 @@ def test_only_what_is_offered_is_set(start):
     results = {
         "session/new": {"sessionId": "s", "configOptions": [grouped], "modes": modes},
         "session/set_config_option": {},
+        "session/set_mode": {},
     }
     run = start(*EQUIPPED, results=results, task={"agentPubkey": PUBKEY})
     done = run.finish()
     assert done.record == COMPLETED
     # Without bypassPermissions, the agent is at least made to ask.
-    assert settings(run) == [("m", "large"), ("mode", "default")]
+    assert settings(run) == [("m", "large")]
+    assert run.sent("session/set_mode") == [{"sessionId": "s", "modeId": "default"}]
     assert "--effort-level high is not available" in done.stderr
     assert "`agentPubkey` is not checked" in done.stderr
 
 
 def test_a_refused_setting_is_reported_and_the_policy_still_holds(start):
     steps = {"session/set_config_option": [["refuse", "not today"]]} | turn(ask("edit"))
-    run = start("--permission-mode", "plan", steps=steps)
+    run = start("--permission-mode", "dontAsk", steps=steps)
     done = run.finish()
     assert (done.record, answers(run)) == (COMPLETED, ["the-reject_once"])
     assert "not today" in done.stderr
-    assert "--permission-mode plan is not available" in done.stderr
+    assert "--permission-mode dontAsk is not available" in done.stderr
 
 
 def test_a_permission_request_is_answered_by_the_mode_with_no_terminal(start):
@@ -160,7 +162,9 @@ def test_the_stop_reason_decides_the_result(start):
         "unheard-of": (1, "failed", "agent_execution_failed"),
     }
     runs = {reason: start(results={"session/prompt": {"stopReason": reason}}) for reason in expected}
-    assert {reason: run.finish().verdict for reason, run in runs.items()} == expected
+    done = {reason: run.finish() for reason, run in runs.items()}
+    assert {reason: each.verdict for reason, each in done.items()} == expected
+    assert "stopped with max_tokens, so the task may be unfinished" in done["max_tokens"].stderr
 
 
 def test_the_agents_error_is_explained_but_is_not_in_the_result(start):

@@ -158,6 +158,8 @@ SAYINGS = {
     "503 Service Unavailable": ("unavailable",),
     "provider.overloaded: 529": ("overloaded",),
     "Too Many Requests. Wait, or switch to another /auth method": ("rate-limit",),
+    "Incomplete response returned, reason: max_output_tokens": ("output-limit",),
+    "Incomplete response returned, reason: content_filter": ("content-filter",),
     "not running in a trusted directory": ("permission",),
     "This model is not supported": ("unsupported",),
     "Unknown arguments: x\nOptions:\n  --resume  Resume a session\n  --yolo  Needs no permission": (

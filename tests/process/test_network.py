@@ -9,6 +9,7 @@ import pytest
 
 from tests.forbid import forbidding
 from tracerig.process import Network, Tree
+from tracerig.process import network as network_module
 
 DESCRIBE = """
 import json, os, socket
@@ -68,3 +69,15 @@ with Network() as network:
 """
     output = subprocess.check_output(forbidding("unshare", [sys.executable, "-c", code]), text=True)
     assert output.startswith("False 127.0.0.1 111\nthe kernel refused a network namespace")
+
+
+def test_a_container_on_ubuntu_is_told_of_its_own_filter_and_then_of_its_hosts_rule(tmp_path, monkeypatch):
+    monkeypatch.setattr(network_module, "_PROC", tmp_path)
+    for folder in ("self", "sys/kernel"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "sys/kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
+    (tmp_path / "self/status").write_text("Seccomp:\t0\n")
+    assert "Docker" not in network_module._explain(errno.EPERM)
+    (tmp_path / "self/status").write_text("Seccomp:\t2\n")
+    said = network_module._explain(errno.EPERM)
+    assert said.index("seccomp=unconfined") < said.index("unprivileged_userns=0` on the host")

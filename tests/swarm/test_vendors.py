@@ -89,6 +89,7 @@ def test_a_message_that_comes_once_a_shutdown_has_begun_is_refused(swarm, standi
     with pytest.raises(InputError, match="is not running"):
         swarm.send("a", "late", ready_timeout=PATIENCE)
     assert texts(swarm, "a", "error") == []
+    assert swarm.info("a").status == "failed", "the shutdown cancelled a turn"
 
 
 def test_a_message_that_was_taken_just_behind_a_shutdown_is_reported(swarm, standin):
@@ -96,7 +97,7 @@ def test_a_message_that_was_taken_just_behind_a_shutdown_is_reported(swarm, stan
     until(lambda: sleepers(swarm) == 2)
     # In one write, so that the inbox cannot go between the two.
     inbox.deliver(folder_of(swarm, "a") / "inbox", inbox.SHUTDOWN + inbox.user_line("late"))
-    swarm.wait("a", timeout=PATIENCE)
+    assert swarm.wait("a", timeout=PATIENCE).status == "failed"
     assert texts(swarm, "a", "error") == ["shut down with queued messages not run: 1"]
     assert texts(swarm, "a", "user_message") == ["mark-1"]
 
@@ -133,6 +134,28 @@ def test_a_missing_session_is_replaced_only_if_it_held_no_answer(swarm, env, tmp
     assert ask(swarm, "a", "again") == ("hello", None)
     assert "starting a new session" in texts(swarm, "a", "warning")[0]
     assert "session-not-found" in ask(swarm, "a", "and again").error
+
+
+UNFINISHED = """\
+#!/bin/sh
+echo '{"type": "system", "subtype": "init", "session_id": "s"}'
+echo '{"type": "assistant", "message": {"content": [{"type": "text", "text": "mine"}]}}'
+echo '{"type": "assistant", "parent_tool_use_id": "t",' \\
+  '"message": {"content": [{"type": "text", "text": "its"}]}}'
+echo '{"type": "result", "subtype": "success", "is_error": false, "num_turns": 1,' \\
+  '"stop_reason": "max_tokens"}'
+"""
+
+
+def test_a_reply_is_the_agents_own_and_says_what_cut_it_short(swarm, env, tmp_path):
+    (exe := tmp_path / "unfinished").write_text(UNFINISHED)
+    exe.chmod(0o700)
+    swarm.spawn("go", vendor="claude", exe=exe, name="a", env=env)
+    error = "the turn was cut short: the model reached its limit of output tokens"
+    assert swarm.reply("a", timeout=PATIENCE) == ("mine", error)
+    assert texts(swarm, "a", "subagent_message") == ["its"]
+    swarm.shutdown("a")
+    assert finish(swarm, "a").status == "done"
 
 
 def test_a_newer_session_file_is_refused(swarm, env):

@@ -131,6 +131,9 @@ class Agent:
         except Refusal as refusal:
             _send({"id": request["id"], "error": {"code": -32000, "message": str(refusal)}})
         else:
+            for option in OPTIONS:
+                if option["id"] == request["params"].get("configId"):
+                    option["currentValue"] = request["params"]["value"]
             _send({"id": request["id"], "result": (RESULTS | self._script.results)[method]})
 
     def _play(self, moment: str) -> None:

@@ -30,6 +30,8 @@ _PATTERNS = {
     "unavailable": rf"unavailable|{_status('503')}",
     "overloaded": rf"overloaded|high demand|at capacity|{_status('529')}",
     "rate-limit": rf"rate.?limit|too many requests|usage limit|\bquota\b|resource.exhausted|{_status('429')}",
+    "output-limit": r"output.tokens?\b|\bmax_tokens\b",
+    "content-filter": r"content.filter",
     "permission": rf"permission|forbidden|\bEACCES\b|not permitted|trusted directory|{_status('403')}",
     "unsupported": r"unsupported|not supported",
     "unknown-option": r"(?:unknown|unrecogni[sz]ed|unexpected) (?:option|argument|flag)",

@@ -1,5 +1,6 @@
 """A CLI's output as lines, and its lines as events. No I/O."""
 
+import copy
 import json
 from collections.abc import Iterator
 
@@ -35,7 +36,7 @@ class Events:
     """The events of one turn. A session is told once, and a message whole."""
 
     def __init__(self, vendor: Vendor) -> None:
-        self._vendor = vendor
+        self._vendor = copy.copy(vendor)
         self._session: str | None = None
         self._pieces: list[str] = []
         self._turn_is_open = False
@@ -70,7 +71,9 @@ class Events:
             # The standard parser, because JavaScript may write half of a surrogate pair.
             events = list(self._vendor.events(json.loads(line)))
             if all(
-                isinstance(field, str) for event in events for field in (event.text, event.name, event.id)
+                isinstance(field, str)
+                for event in events
+                for field in (event.text, event.name, event.id, event.parent)
             ):
                 return events
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

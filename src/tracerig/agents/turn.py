@@ -14,13 +14,15 @@ from tracerig.agents.agent import Agent
 from tracerig.agents.outcome import Outcome
 from tracerig.agents.pipes import Pipes, Stream
 from tracerig.agents.stream import Events
-from tracerig.agents.vendors import Event
+from tracerig.agents.vendors import WORK, Event
 from tracerig.errors import InputError
 from tracerig.process import Tree
 
 TURN_SECONDS = 120.0
 # Codex may take five seconds over its analytics after its last event.
 LINGER_SECONDS = 10.0
+# A task in the background may be a server, for which Claude Code would go on waiting.
+BACKGROUND_SECONDS = 600.0
 # From SIGTERM to SIGKILL. A tree then has ten more to go, so a stop has fifteen.
 _GRACE_SECONDS = 5.0
 # Linux allows one argument 128 KiB.
@@ -31,7 +33,8 @@ _STDERR_BYTES = 64 << 10
 class Turn:
     """Starts at once, with stdin at end of file. A thread of its own reads it and makes the callbacks.
 
-    It is stopped after `timeout` seconds, or `linger` seconds after its terminal event.
+    It is stopped after `timeout` seconds, or `linger` seconds after its terminal event, unless more
+    work follows that event. A CLI that only waits for its tasks in the background gets BACKGROUND_SECONDS.
     `on_line` gets "stdout" or "stderr", and a raw line with no newline.
     """
 
@@ -70,7 +73,7 @@ class Turn:
             stderr=subprocess.PIPE,
         )
         self.pid = self._tree.pid
-        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._deadline = self._time_limit = time.monotonic() + (math.inf if timeout is None else timeout)
         self._reader = threading.Thread(target=self._run, name=f"{agent.vendor.name} turn", daemon=True)
         self._reader.start()
 
@@ -147,6 +150,11 @@ class Turn:
             self._events.append(event)
             if event.kind == "end" and not self._ended:
                 self._ended, self._deadline = True, time.monotonic() + self._linger
+            elif event.kind == "waiting":
+                self._ended = False
+                self._deadline = min(self._time_limit, time.monotonic() + BACKGROUND_SECONDS)
+            elif event.kind in WORK:
+                self._ended, self._deadline = False, self._time_limit
             if self._on_event:
                 self._on_event(event)
 

@@ -68,14 +68,15 @@ _FLAGS = {
         "MODE",
         _mode,
         "the default, bypassPermissions, lets the agent run any command and change any file without asking. "
-        "acceptEdits grants only edits; default, auto, dontAsk and plan refuse whatever the agent asks for",
+        "acceptEdits grants only edits; default, auto, dontAsk and plan refuse whatever the agent asks for. "
+        "If the agent cannot be held to the mode, the task is not run",
     ),
     "max-turn-duration": _Flag("SECONDS", _seconds, "caps the task's maxDurationMs (default: 7200)"),
     "idle-timeout": _Flag("SECONDS", _seconds, "fail after this much silence in the turn (default: 900)"),
     "turn-timeout": _Flag("SECONDS", _seconds, "an older name for --idle-timeout"),
     "model": _Flag("ID", utf8_text, "set where the agent offers it"),
     "effort-level": _Flag("LEVEL", utf8_text, "set where the agent offers it"),
-    "mcp-command": _Flag("CMD", utf8_text, "an MCP server for the session"),
+    "mcp-command": _Flag("CMD", utf8_text, "an MCP server for the session: a path, or a name on PATH"),
     "session-title": _Flag("TEXT", utf8_text, "a title for the session"),
     "system-prompt": _Flag("TEXT", utf8_text, "standing instructions for this agent"),
     "system-prompt-file": _Flag("FILE", _path, "the same, from a file"),

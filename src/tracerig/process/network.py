@@ -12,6 +12,10 @@ from tracerig.errors import TracerigError
 from tracerig.process.helper import start_helper
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+_PROC = Path("/proc")
+_IN_DOCKER = (
+    "start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`."
+)
 
 
 class Network:
@@ -91,17 +95,25 @@ class Network:
 
 
 def _explain(code: int) -> str:
-    refused = f"the kernel refused a network namespace ({os.strerror(code)})"
+    """Every obstacle, as a container has its own and its host's."""
+    causes = []
+    if code == errno.EPERM and "Seccomp:\t2" in _read("self/status"):
+        causes.append(f"A seccomp filter confines this process. In Docker, {_IN_DOCKER}")
+    where = " on the host" if causes else ""
     for setting, forbidding, allowing, who in (
         ("kernel.apparmor_restrict_unprivileged_userns", "1", "0", "AppArmor restricts user namespaces"),
-        ("kernel.unprivileged_userns_clone", "0", "1", "user namespaces are for root only"),
-        ("user.max_user_namespaces", "0", "15000", "user namespaces are turned off"),
-        ("user.max_net_namespaces", "0", "15000", "network namespaces are turned off"),
+        ("kernel.unprivileged_userns_clone", "0", "1", "User namespaces are for root only"),
+        ("user.max_user_namespaces", "0", "15000", "User namespaces are turned off"),
+        ("user.max_net_namespaces", "0", "15000", "Network namespaces are turned off"),
     ):
-        path = Path("/proc/sys", *setting.split("."))
-        if os.access(path, os.R_OK) and path.read_text().strip() == forbidding:
-            return f"{refused}: {who}. Allow them with `sudo sysctl {setting}={allowing}`."
-    return (
-        f"{refused}. Docker's default seccomp and AppArmor profiles do that: start the container "
-        "with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`."
-    )
+        if _read("sys", *setting.split(".")) == forbidding:
+            causes.append(f"{who}. Allow them with `sudo sysctl {setting}={allowing}`{where}.")
+    said = " ".join(causes) or f"Docker's default profiles do that: {_IN_DOCKER}"
+    return f"the kernel refused a network namespace ({os.strerror(code)}). {said}"
+
+
+def _read(*names: str) -> str:
+    try:
+        return _PROC.joinpath(*names).read_text(errors="replace").strip()
+    except OSError:
+        return ""

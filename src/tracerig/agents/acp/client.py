@@ -8,7 +8,6 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
-from typing import Any
 
 from acp import AGENT_METHODS, CLIENT_METHODS, RequestError, schema
 from acp.connection import Connection
@@ -17,14 +16,18 @@ from pydantic import BaseModel, Field
 
 from tracerig import __version__
 from tracerig.agents.acp.background import say
+from tracerig.agents.acp.configuration import Configuration, Json, records
 from tracerig.agents.acp.settings import Settings
 
-Json = dict[str, Any]
 _COMPLETIONS = ("end_turn", "max_tokens", "max_turn_requests", "refusal")
 
 
 class BadReply(Exception):
     """The agent answered, but not as the protocol says."""
+
+
+class OtherProtocol(Exception):
+    """Asked for protocol 2, the agent refused, or took it for ACP's draft, which has other messages."""
 
 
 class _NewSession(schema.NewSessionRequest):
@@ -36,13 +39,12 @@ class Client:
     """For one session and one turn."""
 
     def __init__(
-        self, settings: Settings, writer: asyncio.StreamWriter, reader: asyncio.StreamReader
+        self, settings: Settings, writer: asyncio.StreamWriter, reader: asyncio.StreamReader, version: int
     ) -> None:
-        self._settings = settings
+        self._settings, self._version = settings, version
         self._connection = Connection(self._answer, writer, reader)
         self._takes_system_prompt = False
         self._session = ""
-        self._offered: list[Json] = []
         self._tool_kinds: dict[str, str] = {}
         self._cancelled = False
         self.prompted = self.in_turn = False
@@ -51,13 +53,25 @@ class Client:
 
     async def initialize(self) -> None:
         request = schema.InitializeRequest(
-            protocol_version=2, client_info=schema.Implementation(name="tracerig", version=__version__)
+            protocol_version=self._version,
+            client_info=schema.Implementation(name="tracerig", version=__version__),
         )
         # The SDK would leave out capabilities that are all at their defaults, which older agents require.
         offers = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
-        reply = await self._ask("initialize", request, clientCapabilities=offers)
+        # The SDK's router reads any request for 2 as the draft's, even on its way down to 1.
+        draft = {"info": serialize_params(request)["clientInfo"]} if self._version == 2 else {}
+        try:
+            reply = await self._ask("initialize", request, clientCapabilities=offers, **draft)
+        except RequestError as error:
+            if self._version == 1:
+                raise
+            raise OtherProtocol(f"it refused protocol 2 ({error})") from None
         if (version := reply.get("protocolVersion", 1)) not in (1, 2):
             raise BadReply(f"it speaks protocol {version!r}, not 1 or 2")
+        # The draft requires `info`, where version 1 has `agentInfo`.
+        if version == 2 and "info" in reply:
+            failure = BadReply if self._version == 1 else OtherProtocol
+            raise failure("it answered in ACP's draft of protocol 2, which tracerig does not speak")
         # goose repeats whichever version it is asked for, and ignores the field.
         self._takes_system_prompt = (
             version == 2 and ensure_dict(reply.get("agentInfo")).get("name") != "goose"
@@ -68,7 +82,7 @@ class Client:
         settings, early = self._settings, self._takes_system_prompt
         request = _NewSession(
             cwd=settings.cwd,
-            mcp_servers=[*_mcp_servers(settings.options.mcp_command, variables)],
+            mcp_servers=[*_mcp_servers(settings.mcp_command, variables)],
             systemPrompt=instructions if early and instructions else None,
             field_meta={"sessionTitle": settings.title} if settings.title else None,
         )
@@ -76,7 +90,7 @@ class Client:
         if not isinstance(session.get("sessionId"), str):
             raise BadReply("its new session has no id")
         self._session = session["sessionId"]
-        await self._configure(session)
+        await Configuration(self._connection, session).apply(settings.options)
         texts = [prompt] if early or not instructions else [instructions, prompt]
         blocks = [schema.TextContentBlock(type="text", text=text) for text in texts]
         self.prompted = self.in_turn = True
@@ -102,45 +116,6 @@ class Client:
     async def _ask(self, method: str, request: BaseModel, **more: object) -> Json:
         reply = await self._connection.send_request(AGENT_METHODS[method], serialize_params(request) | more)
         return ensure_dict(reply)
-
-    async def _configure(self, session: Json) -> None:
-        options = self._settings.options
-        self._offered = _records(session.get("configOptions"))
-        for flag, category, value in (
-            ("--model", "model", options.model),
-            ("--effort-level", "thought_level", options.effort_level),
-        ):
-            if value and not await self._set(category, value):
-                say(f"{flag} {value} is not available, so the agent keeps its own setting.")
-        # The older way to list modes.
-        modes = ensure_dict(session.get("modes"))
-        choices = [{"value": mode.get("id")} for mode in _records(modes.get("availableModes"))]
-        self._offered.append({"id": "mode", "currentValue": modes.get("currentModeId"), "options": choices})
-        mode = options.permission_mode
-        if await self._set("mode", mode) or mode == "default":
-            return
-        # An agent left in a mode of its own may decide without asking. Asked, we answer as `mode` would.
-        asking = _option_with("default", "mode", self._offered)
-        if asking and asking.get("currentValue") != "default":
-            await self._set("mode", "default")
-        if mode != "bypassPermissions":
-            say(f"--permission-mode {mode} is not available, so it governs only what the agent asks for.")
-
-    async def _set(self, category: str, value: str) -> bool:
-        """Whether the agent offers `value`, and takes it."""
-        if not (option := _option_with(value, category, self._offered)):
-            return False
-        request = schema.SetSessionConfigOptionSelectRequest(
-            session_id=self._session, config_id=str(option.get("id") or option.get("configId")), value=value
-        )
-        try:
-            reply = await self._ask("session_set_config_option", request)
-        except RequestError as error:
-            say(f"the agent refused the setting {value}: {error}")
-            return False
-        # Another model may have other levels of effort.
-        self._offered = _records(reply.get("configOptions")) or self._offered
-        return True
 
     async def _answer(self, method: str, params: object, is_notification: bool) -> BaseModel | None:
         self.last_heard = time.monotonic()
@@ -168,7 +143,7 @@ class Client:
         allowed = mode == "bypassPermissions" or (mode == "acceptEdits" and kind == "edit")
         if not allowed:
             say(f"--permission-mode {mode} refuses the agent's request for a tool of kind {kind or 'other'}.")
-        choices = {str(each.get("kind")): each.get("optionId") for each in _records(request.get("options"))}
+        choices = {str(each.get("kind")): each.get("optionId") for each in records(request.get("options"))}
         for span in () if self._cancelled else ("once", "always"):
             if isinstance(choice := choices.get(f"{'allow' if allowed else 'reject'}_{span}"), str):
                 return schema.RequestPermissionResponse(
@@ -181,18 +156,3 @@ def _mcp_servers(command: str | None, variables: Mapping[str, str]) -> Iterator[
     if command:
         env = [schema.EnvVariable(name=name, value=value) for name, value in variables.items()]
         yield schema.McpServerStdio(name=PurePath(command).stem or "mcp", command=command, args=[], env=env)
-
-
-def _records(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def _option_with(value: str, category: str, offered: list[Json]) -> Json | None:
-    """The option of that category that has `value` among its choices, grouped or not."""
-    for option in offered:
-        name = option.get("id") or option.get("configId")
-        choices = _records(option.get("options"))
-        choices += [choice for group in choices for choice in _records(group.get("options"))]
-        if category in (option.get("category"), name) and any(each.get("value") == value for each in choices):
-            return option
-    return None

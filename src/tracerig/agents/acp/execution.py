@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tracerig.agents.acp.background import in_background, say
+from tracerig.agents.acp.client import OtherProtocol
 from tracerig.agents.acp.identity import conceal
 from tracerig.agents.acp.launch import granted_variables, launched
 from tracerig.agents.acp.result import Ended, Result
@@ -21,8 +22,18 @@ def execute(settings: Settings, task: Task, signals: Signals) -> Result:
     recall = _memory(settings)
     signals.check()
     session = Session(settings, task, signals, recall)
-    with granted_variables(settings) as variables, launched(settings, variables) as tree:
-        result = asyncio.run(session.run(tree, variables))
+    with granted_variables(settings) as variables:
+
+        def attempt(version: int) -> Result:
+            with launched(settings, variables) as tree:
+                return asyncio.run(session.run(tree, variables, version))
+
+        try:
+            result = attempt(2)
+        except OtherProtocol as error:
+            # A connection may be initialized only once, even if that failed.
+            say(f"starting the agent again with protocol 1: {error}.")
+            result = attempt(1)
     for finish in (partial(_save_text, session.text, settings), partial(_check_trace, settings)):
         try:
             finish()

@@ -39,9 +39,10 @@ class Session:
         # What the agent said in its turn, however that ended.
         self.text = ""
 
-    async def run(self, tree: Tree, variables: Mapping[str, str]) -> Result:
+    async def run(self, tree: Tree, variables: Mapping[str, str], version: int) -> Result:
+        """Raises OtherProtocol, before anything of the task is sent, if `version` is 2 and will not do."""
         async with _pipes(tree) as (writer, reader):
-            client = Client(self._settings, writer, reader)
+            client = Client(self._settings, writer, reader, version)
             work = asyncio.create_task(self._converse(client, variables))
             with _readable(self._signals.fileno()) as signalled, _readable(tree.fileno()) as gone:
                 try:
@@ -50,9 +51,10 @@ class Session:
                 except Ended as ended:
                     result = ended.result
                     await _cancel(client, work)
-                await client.close()
-                work.cancel()
-                await asyncio.wait([work])
+                finally:
+                    await client.close()
+                    work.cancel()
+                    await asyncio.wait([work])
                 if result.status == "completed":
                     writer.close()
                     await _first([gone, signalled], min(_EXIT_SECONDS, self._deadline - time.monotonic()))
@@ -97,7 +99,9 @@ class Session:
             )
         if reason == "cancelled":
             return Result("cancelled", "agent_cancelled", "the agent cancelled its own turn.")
-        if not "".join(client.chunks).strip():
+        if reason != "end_turn":
+            say(f"the agent stopped with {reason}, so the task may be unfinished.")
+        elif not "".join(client.chunks).strip():
             say(f"the turn ended with {reason} and no text: check that the agent can reach its model.")
         return Result("completed", reason)
 

@@ -55,6 +55,7 @@ class Options:
 class Settings:
     options: Options
     command: tuple[str, ...]
+    mcp_command: str | None
     cwd: str
     instructions: str
     title: str
@@ -76,6 +77,7 @@ def load_settings(options: Options) -> Settings:
         options=options,
         command=command,
         cwd=_working_directory(),
+        mcp_command=_mcp_command(options.mcp_command),
         instructions=standing_instructions(
             None if options.no_base_prompt else base, persona, options.team_instructions
         ),
@@ -101,6 +103,18 @@ def _command(options: Options) -> tuple[str, ...]:
     if name in _TAKE_NO_ARGUMENTS and [word.lower() for word in arguments] == ["acp"]:
         return (program,)
     return (program, *(arguments or (["acp"] if name == "goose" else [])))
+
+
+def _mcp_command(command: str | None) -> str | None:
+    """ACP asks for an absolute path. One that is given so may exist only inside the agent's sandbox."""
+    if not command or os.path.isabs(command):
+        return command
+    if "\0" in command or not (found := shutil.which(command)):
+        raise _invalid(
+            f"cannot run --mcp-command {command}: there is no such program.",
+            "Give the path of an executable, or a name on PATH, with no arguments.",
+        )
+    return str(Path(found).absolute())
 
 
 def _check_destinations(options: Options) -> None:

@@ -19,7 +19,7 @@ from tracerig.agents.agent import Agent
 from tracerig.agents.outcome import Outcome
 from tracerig.agents.swarm import inbox, stored
 from tracerig.agents.swarm.state import Folder
-from tracerig.agents.turn import LINGER_SECONDS, Turn
+from tracerig.agents.turn import BACKGROUND_SECONDS, LINGER_SECONDS, Turn
 from tracerig.agents.vendors import Event, find_vendor
 from tracerig.errors import TracerigError
 from tracerig.process import tracing
@@ -51,7 +51,8 @@ class Adapter:
         self._turn: Turn | None = None
         self._prompt, self._step, self._in_session = "", 0, False
 
-    def serve(self, task: str) -> None:
+    def serve(self, task: str) -> bool:
+        """Until a shutdown. Returns whether that left no work undone."""
         emit("agent_ready", vendor=self._agent.vendor.name, session=self._saved.id, busy=bool(task))
         self._waiting += [task] if task else []
         while True:
@@ -75,17 +76,20 @@ class Adapter:
         else:
             emit("error", message="the inbox got a line that is not in the protocol")
 
-    def _shut_down(self) -> None:
+    def _shut_down(self) -> bool:
         # Ending a turn takes seconds, in which a sender must not be told that its message was taken.
         Folder(self._file.parent).inbox.unlink(missing_ok=True)
         dropped, self._waiting = len(self._waiting), deque()
-        if self._turn:
-            self._turn.stop()
+        cancelled = False
+        if turn := self._turn:
+            turn.stop()
             self._finish(may_retry=False)
+            cancelled = turn.wait().stopped
         while not self.orders.empty():
             dropped += bool(inbox.user_text(self.orders.get()))
         if dropped:
             emit("error", message=f"shut down with queued messages not run: {dropped}")
+        return not (cancelled or dropped)
 
     def _begin(self, prompt: str) -> None:
         self._prompt = prompt
@@ -128,6 +132,8 @@ class Adapter:
         with self._turn:
             outcome = self._turn.wait()
         self._turn = None
+        if outcome.lingered:
+            emit("warning", message="the CLI stayed after its last event, and was stopped")
         if may_retry and self._was_never_stored(outcome):
             emit(
                 "warning", message="the CLI had not stored the unanswered first turn: starting a new session"
@@ -168,18 +174,21 @@ def emit(kind: str, **data: Any) -> None:
 
 
 def _relay(event: Event) -> None:
+    whose = {"parent": event.parent} if event.parent else {}
     match event.kind:
         case "text":
-            emit("assistant_message", content=_blocks(event.text))
+            emit("subagent_message" if whose else "assistant_message", content=_blocks(event.text), **whose)
         case "tool_call":
             try:
-                emit("tool_call", id=event.id, name=event.name, args=json.loads(event.text))
+                emit("tool_call", id=event.id, name=event.name, args=json.loads(event.text), **whose)
             except (ValueError, RecursionError):
-                emit("tool_call", id=event.id, name=event.name, args=event.text)
+                emit("tool_call", id=event.id, name=event.name, args=event.text, **whose)
         case "tool_result":
-            emit("tool_result", id=event.id, is_error=not event.ok, content=_blocks(event.text))
+            emit("tool_result", id=event.id, is_error=not event.ok, content=_blocks(event.text), **whose)
         case "error" | "rate_limit":
             emit("error", message=event.text)
+        case "waiting":
+            emit("warning", message=f"waiting up to {BACKGROUND_SECONDS:g} s for its tasks in the background")
         case "warning" | "gap":
             emit("warning", message=event.text)
 
@@ -197,6 +206,8 @@ def _blocks(text: str) -> list[dict[str, str]]:
 def _why(outcome: Outcome) -> str:
     if outcome.stopped:
         return "cancelled"
+    if outcome.cut_short:
+        return f"the turn was cut short: {outcome.cut_short}"
     return f"the turn failed: {', '.join(outcome.problems)} ({', '.join(outcome.categories)})"
 
 
@@ -213,7 +224,7 @@ def _listen(path: str, orders: queue.SimpleQueue[bytes]) -> None:
     threading.Thread(target=server.serve_forever, args=[None], daemon=True).start()
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     for name in ("--vendor", "--exe", "--swarm-agent", "--session", "--cwd"):
         parser.add_argument(name, required=True)
@@ -230,12 +241,12 @@ def main() -> None:
     umask = os.umask(0o177)
     _listen(args.swarm_agent, adapter.orders)
     os.umask(umask)
-    adapter.serve(args.task)
+    return 0 if adapter.serve(args.task) else 1
 
 
 if __name__ == "__main__":
     try:
-        main()
+        sys.exit(main())
     except (TracerigError, OSError) as failure:
         emit("error", message=str(failure))
         sys.exit(1)

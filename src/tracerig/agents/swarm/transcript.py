@@ -13,6 +13,7 @@ _RECENT_EVENTS = 2000
 _LABELS = {
     "user_message": "user",
     "assistant_message": "agent",
+    "subagent_message": "subtask",
     "error": "error",
     "warning": "warning",
     "queued": "queued",

@@ -6,10 +6,10 @@ To add one, write `NAME.py` here with a `VENDOR`, and an npm recipe of the same 
 import importlib
 import pkgutil
 
-from tracerig.agents.vendors._base import Endpoint, Event, Vendor
+from tracerig.agents.vendors._base import WORK, Endpoint, Event, Vendor
 from tracerig.errors import InputError, suggest
 
-__all__ = ["Endpoint", "Event", "Vendor", "find_vendor", "vendor_names"]
+__all__ = ["WORK", "Endpoint", "Event", "Vendor", "find_vendor", "vendor_names"]
 
 
 def vendor_names() -> list[str]:

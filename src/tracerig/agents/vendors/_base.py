@@ -17,12 +17,17 @@ Kind = Literal[
     "tool_call",  # id, name; text: the arguments
     "tool_result",  # id, text, ok
     "turn_end",  # a turn that was completed
-    "end",  # the vendor's terminal event; ok: whether it reports success
+    "waiting",  # it has answered, and stays for tasks that it started in the background
+    "end",  # the vendor's terminal event; ok: whether it reports success; text: what cut the work short
     "error",  # text
     "rate_limit",  # text
     "warning",  # text: perhaps labelled an error, but the terminal event decides
     "gap",  # text: a line that could not be read
 ]
+# After a terminal event, one of these shows that it was not the last.
+WORK: frozenset[Kind] = frozenset({"turn_start", "text", "tool_call"})
+OUTPUT_LIMIT = "the model reached its limit of output tokens"
+FILTERED = "a content filter stopped the model's reply"
 Record = dict[str, Any]
 
 
@@ -32,6 +37,8 @@ class Event(Struct, frozen=True, omit_defaults=True):
     name: str = ""
     id: str = ""
     ok: bool = True
+    # For what a subagent says and does, the id of the tool call that started it.
+    parent: str = ""
 
 
 class Endpoint(NamedTuple):
@@ -52,6 +59,8 @@ class Offline(NamedTuple):
 
 
 class Vendor(ABC):
+    """Each turn is read by a shallow copy, so `events` may keep immutable notes in its attributes."""
+
     # Also its command, and its recipe.
     name: str
     # Which of `turn_start` and `turn_end` it has events for.
@@ -83,6 +92,11 @@ def complaint(text: object, status: object = None) -> Event:
     """The event for a failure that a vendor reports, with the HTTP status if it tells one."""
     said = f"status {status}: {as_text(text)}" if status else as_text(text)
     return Event("rate_limit" if "rate-limit" in categorise([said]) else "error", said)
+
+
+def cut_short(reason: str) -> Event:
+    """The end of a turn that stopped before its work was done, though the CLI may call that a success."""
+    return Event("end", reason, ok=False)
 
 
 def as_text(value: object) -> str:

@@ -4,7 +4,16 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from tracerig.agents.vendors._base import Endpoint, Event, Offline, Record, Vendor, as_text, complaint
+from tracerig.agents.vendors._base import (
+    Endpoint,
+    Event,
+    Offline,
+    Record,
+    Vendor,
+    as_text,
+    complaint,
+    cut_short,
+)
 
 _SETTINGS = {
     "general": {"maxAttempts": 1},
@@ -13,12 +22,15 @@ _SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "security": {"auth": {"selectedType": "gemini-api-key"}},
 }
+# It gives up with one of these warnings, or with an error, and then reports success.
+_GIVING_UP = ("Loop detected", "Agent execution blocked")
 
 
 class Gemini(Vendor):
     name = "gemini"
     streams_text = True
     trust: ClassVar[dict[str, str]] = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    _gave_up = ""
 
     def arguments(self, prompt: str, resume: str | None, extra: Sequence[str]) -> list[str]:
         session = [f"--resume={resume}"] if resume else []
@@ -39,6 +51,7 @@ class Gemini(Vendor):
             case "init":
                 yield Event("session", id=record["session_id"])
             case "message" if record["role"] == "assistant":
+                self._gave_up = ""
                 yield Event("text", record["content"])
             case "tool_use":
                 yield Event(
@@ -48,7 +61,12 @@ class Gemini(Vendor):
                 output = as_text(record.get("output") or record.get("error"))
                 yield Event("tool_result", output, id=record["tool_id"], ok=record["status"] == "success")
             case "error":
-                yield Event("warning" if record.get("severity") == "warning" else "error", record["message"])
+                said, mild = record["message"], record.get("severity") == "warning"
+                if not mild or said.startswith(_GIVING_UP):
+                    self._gave_up = said
+                yield Event("warning" if mild else "error", said)
+            case "result" if self._gave_up and not record.get("error"):
+                yield cut_short(self._gave_up)
             case "result" if record["status"] == "success":
                 yield from (Event("turn_end"), Event("end"))
             case "result":

@@ -30,7 +30,7 @@ runs:
         CASES: ${{ inputs.cases }}
         KNOWN_FAILURES: ${{ inputs.known-failures }}
         JOBS: ${{ inputs.jobs }}
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v7
       if: ${{ !cancelled() }}
       with:
         name: ${{ inputs.artifact }}

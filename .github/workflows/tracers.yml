@@ -32,7 +32,7 @@ jobs:
           - otel
           - vercel-ai
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           # The job runs a release that nobody has looked at.
           persist-credentials: false
@@ -47,13 +47,14 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v8
         with:
           pattern: results-*
           path: results
       - run: ./nox -s cli -- report results/results-* --out results
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
         with:
           name: report
           path: results

@@ -42,17 +42,19 @@ jobs:
           - tools-codex
           - tools-opencode
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           # The job runs a release that nobody has looked at.
           persist-credentials: false
       - uses: ./.github/actions/prepare
         with:
-          cache: latest-${{ matrix.case }}
+          # The tools come from the pinned job's cache. Today's release is not worth keeping, nor safe to.
+          cache: ${{ matrix.case }}
+          save: "false"
       - run: python3 -m ci.job "$CASE"
         env:
           CASE: ${{ matrix.case }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: results-${{ matrix.case }}
@@ -63,8 +65,8 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v8
         with:
           pattern: results-*
           path: results
@@ -75,7 +77,7 @@ jobs:
           tools-claude tools-codex tools-opencode
       - run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
         if: ${{ !cancelled() }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: report

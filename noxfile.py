@@ -1,14 +1,13 @@
 """A session for each folder of cases/, and the project's own checks. `./nox -l` lists them."""
 
 import os
-import platform
 import sys
 from pathlib import Path
 
 import nox
 
-if sys.version_info < (3, 11) or (sys.platform, platform.machine()) != ("linux", "x86_64"):
-    sys.exit("tracerig needs Linux on x86-64 and Python 3.11 or newer. With those, run ./nox.")
+if sys.version_info < (3, 11) or sys.platform != "linux":
+    sys.exit("tracerig needs Linux and Python 3.11 or newer. With those, run ./nox.")
 
 ROOT = Path(__file__).parent
 sys.path.insert(0, str(ROOT))
@@ -144,7 +143,7 @@ def package(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Measure untraced, tracerig and mitmproxy side by side. `-- --help` lists the figures."""
+    """Measure untraced, tracerig and other tracers side by side. `-- --help` lists the figures."""
     install(session, extras="live")
     drive(session, "python", "-m", "bench", *session.posargs)
 

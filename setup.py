@@ -1,14 +1,17 @@
 """Builds the capture engine, and puts the cases, workloads and locators into the wheel.
 
 The engine is a plain shared library that cffi loads in its out-of-line ABI mode, so building it
-needs a C compiler but not Python's headers. `python setup.py build_ext --inplace` rebuilds it in a
-checkout; CC, CFLAGS and LDFLAGS are honoured.
+needs a C compiler but not Python's headers. Where it cannot be built, the package installs without it,
+and only the built-in tracer is lacking. `python setup.py build_ext --inplace` rebuilds it in a checkout;
+CC, CFLAGS and LDFLAGS are honoured.
 """
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -26,6 +29,22 @@ SHIPPED = ["cases", "workloads", "locators"]
 NOT_SHIPPED = shutil.ignore_patterns("__pycache__", "node_modules", "target", ".venv")
 
 
+def find_compiler() -> list[str]:
+    """Empty where the engine cannot be built. A compiler that CC names is taken on trust, and may fail."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        return []
+    if named := shlex.split(os.environ.get("CC", "")):
+        return named
+    return next(([name] for name in ("cc", "gcc", "clang") if shutil.which(name) and works(name)), [])
+
+
+def works(compiler: str) -> bool:
+    """A compiler is often installed without the C library's headers. None of our C is tried here."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "trial.c").write_text("#include <errno.h>\nint main(void) { return errno; }\n")
+        return subprocess.run([compiler, "trial.c"], cwd=folder, capture_output=True).returncode == 0
+
+
 class BuildEngine(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         # It does not link against Python, so its name carries no interpreter's tag.
@@ -35,9 +54,13 @@ class BuildEngine(build_ext):
         [engine] = self.extensions
         library = Path(self.get_ext_fullpath(engine.name))
         library.parent.mkdir(parents=True, exist_ok=True)
+        if not (compiler := find_compiler()):
+            self.warn("the built-in tracer is left out: it needs Linux on x86-64 and a C compiler.")
+            library.unlink(missing_ok=True)  # an older build would not fit these sources
+            return
         # Built aside and renamed, because a running tracer may have the old one mapped.
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-            self.compile(engine.sources, Path(folder, library.name))
+            self.compile(compiler, engine.sources, Path(folder, library.name))
             ffi = FFI()
             ffi.cdef((NATIVE / "api.h").read_text())
             ffi.set_source(f"{PACKAGE}._abi", None)
@@ -45,14 +68,13 @@ class BuildEngine(build_ext):
             for built in Path(folder).iterdir():
                 built.replace(library.with_name(built.name))
 
-    def compile(self, sources: list[str], output: Path) -> None:
-        compiler = shlex.split(os.environ.get("CC", "cc"))
+    def compile(self, compiler: list[str], sources: list[str], output: Path) -> None:
         extra = shlex.split(f"{os.environ.get('CFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
         try:
             subprocess.run([*compiler, *FLAGS, *extra, *sources, "-o", output, "-lrt"], check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             raise CompileError(
-                f"tracerig needs Linux on x86-64 and a C compiler (set CC): {error}"
+                f"{shlex.join(compiler)} could not build the capture engine. Check CC, CFLAGS and LDFLAGS."
             ) from error
 
 

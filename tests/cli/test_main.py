@@ -1,5 +1,4 @@
-import os
-from types import SimpleNamespace
+import sys
 
 import pytest
 
@@ -19,9 +18,9 @@ def test_a_mistyped_command_names_the_nearest(capsys):
 
 
 def test_another_platform_gets_one_clear_message(monkeypatch, capsys):
-    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(machine="aarch64"))
+    monkeypatch.setattr(sys, "platform", "darwin")
     assert cli.main(["list"]) == 2
-    assert "linux on aarch64, and tracerig needs Linux on x86-64" in capsys.readouterr().err
+    assert "darwin, and tracerig needs Linux" in capsys.readouterr().err
 
 
 def test_a_fault_of_our_own_cannot_be_taken_for_a_verdict(monkeypatch, capsys):

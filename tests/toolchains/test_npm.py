@@ -12,7 +12,7 @@ import pytest
 from tests.toolchains.helpers import output, script
 from tracerig.errors import BuildError, InputError
 from tracerig.process import Network
-from tracerig.toolchains import build, status, tool
+from tracerig.toolchains import build, recipes, status, tool
 from tracerig.toolchains.releases import at_release
 
 
@@ -41,9 +41,9 @@ def demo(node, tmp_path, recipe, monkeypatch):
         server.shutdown()
 
 
-def publish(version, folder, served, url):
+def publish(version, folder, served, url, **more):
     scripts = {"postinstall": "(env; readlink /proc/self/ns/net) > seen"}
-    manifest = {"name": "demo-cli", "version": version, "bin": {"demo": "demo"}, "scripts": scripts}
+    manifest = {"name": "demo-cli", "version": version, "bin": {"demo": "demo"}, "scripts": scripts} | more
     script(folder / "demo", f"echo {version}")
     (folder / "package.json").write_text(json.dumps(manifest))
     with tarfile.open(served / f"{version}.tgz", "w:gz") as tar:
@@ -116,6 +116,47 @@ def test_a_tracers_package_is_added_to_a_project(
     assert (built.added, output(node.path, built.path / "main.js")) == (f"demo-cli {version}", version)
     assert not (built.path / "node_modules/demo-cli").is_symlink()
     assert not (built.path / "node_modules/demo-cli/seen").exists()
+
+
+def test_a_lock_pins_the_dependencies_of_its_own_version_only(demo, recipe, project, tmp_path):
+    listing = json.loads((tmp_path / "registry/demo-cli").read_text())
+    url = listing["versions"]["1.0.0"]["dist"]["tarball"].rpartition("/")[0]
+    needs = {"name": "outer", "dependencies": {"demo-cli": "*"}}
+    versions = {
+        each: publish(each, tmp_path / each, tmp_path / "registry", url, **needs)
+        for each in ("3.0.0", "4.0.0")
+    }
+    (tmp_path / "registry/outer").write_text(json.dumps({"name": "outer", "versions": versions}))
+
+    def inner(built):
+        return output(built.path.parents[1] / "demo-cli/demo")
+
+    def lock(version):
+        packages = {
+            "": {"dependencies": {"outer": "3.0.0"}},
+            "node_modules/outer": {"version": "3.0.0", "bin": {"demo": "demo"}, **needs},
+            "node_modules/demo-cli": {"version": version},
+        }
+        (project / "lock.json").write_text(json.dumps({"lockfileVersion": 3, "packages": packages}))
+
+    table = 'kind = "npm"\npackage = "outer"\nlock = "lock.json"\nversion = '
+    pinned = recipe(table + '"3.0.0"')
+    lock("1.0.0")
+    assert inner(build(pinned)) == "1.0.0"
+    assert inner(build(at_release(pinned, "4.0.0"))) == "2.0.0"
+    lock("2.0.0")
+    assert status(pinned).state == "will be provisioned"
+    with pytest.raises(InputError, match=r"lock\.json is not a lock file for outer@4\.0\.0"):
+        build(recipe(table + '"4.0.0"'))
+
+
+def test_every_shipped_package_has_a_lock_that_names_no_registry():
+    shipped = [each for each in recipes().values() if each.kind == "npm"]
+    assert shipped
+    for each in shipped:
+        packages = json.loads((each.folder / each.lock).read_text())["packages"]
+        assert packages.pop("")["dependencies"] == {each.package: each.version}
+        assert all("integrity" in entry and "resolved" not in entry for entry in packages.values())
 
 
 def test_the_users_own_binary_is_used_in_place(demo, tmp_path, cache, monkeypatch):

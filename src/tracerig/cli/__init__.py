@@ -6,12 +6,14 @@ A module that must answer bad arguments in its own way has `main(argv) -> int` i
 """
 
 import argparse
+import gc
 import importlib
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from tracerig import __version__
 from tracerig.errors import InputError, TracerigError, suggest
@@ -19,6 +21,7 @@ from tracerig.errors import InputError, TracerigError, suggest
 COMMANDS = {
     "list": "list the cases, or the tracers",
     "doctor": "say what this machine can run, and how to mend the rest",
+    "cache": "show what the cache holds, or prune it",
     "check": "run cases under a tracer and judge its evidence",
     "report": "merge the results of several jobs or tracers",
     "init": "write a starter file for a tracer of your own",
@@ -86,12 +89,22 @@ def _dispatch(argv: Sequence[str]) -> int:
     if name not in COMMANDS:
         raise InputError(f"there is no command '{name}'.", suggest(name, COMMANDS))
     _require_platform()
-    command = importlib.import_module(f"{__name__}.{name}")
+    command = _load(name)
     if hasattr(command, "main"):
         return int(command.main(rest))
     parser = argparse.ArgumentParser(prog=f"tracerig {name}", description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
     return int(command.run(parser.parse_args(rest)))
+
+
+def _load(name: str) -> ModuleType:
+    """Importing makes no garbage, and looking for some would take a tenth of its time."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"{__name__}.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _overview() -> argparse.ArgumentParser:
@@ -107,9 +120,8 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def _require_platform() -> None:
-    machine = os.uname().machine if hasattr(os, "uname") else "unknown"
-    if (sys.platform, machine) != ("linux", "x86_64"):
+    if sys.platform != "linux":
         raise TracerigError(
-            f"this is {sys.platform} on {machine}, and tracerig needs Linux on x86-64.",
-            "Run it in an x86-64 Linux machine or virtual machine.",
+            f"this is {sys.platform}, and tracerig needs Linux.",
+            "Run it in a Linux machine or virtual machine.",
         )

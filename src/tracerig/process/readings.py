@@ -1,6 +1,7 @@
 """What can be read of a process while it lasts. Each reading has its time on the monotonic clock."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import struct
@@ -14,6 +15,11 @@ _INFO = struct.Struct("=Q52xi")
 _MOST_PIDFDS = 128
 # Fields of /proc/PID/stat, counted from the one after the name.
 _ARG_START, _ARG_END = 45, 46
+# The same on every processor. A Python that was built for an old kernel has no os.pidfd_open.
+_SYS_PIDFD_OPEN = 434
+
+# It keeps the GIL, which could take longer to get back than a process lasts.
+_libc = ctypes.PyDLL(None)
 
 
 class CommandLine(NamedTuple):
@@ -58,8 +64,8 @@ class Statuses:
         if len(self._open) >= _MOST_PIDFDS // 2:
             self.gather()
         if len(self._open) < _MOST_PIDFDS:
-            with contextlib.suppress(OSError):
-                fd = os.pidfd_open(pid)
+            fd = _libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0)))
+            if fd >= 0:
                 self._open[fd] = pid, time.monotonic_ns()
 
     def gather(self) -> None:

@@ -1,5 +1,6 @@
 """A throwaway certificate authority, whose private keys never leave memory."""
 
+import ctypes
 import hashlib
 import os
 import secrets
@@ -13,6 +14,7 @@ from tracerig.model.script import Script
 
 _LOCAL_NAMES = ("localhost", "127.0.0.1", "::1")
 _ALPN = {"auto": ["h2", "http/1.1"], "1.1": ["http/1.1"], "2": ["h2"]}
+_MFD_CLOEXEC = 1
 
 
 class Authority:
@@ -50,10 +52,18 @@ class Authority:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(self._alpn)
         # The ssl module loads a key only from a path.
-        with open(os.memfd_create("certificate"), "wb", buffering=0) as memory:
+        with open(_file_in_memory(), "wb", buffering=0) as memory:
             memory.write(leaf.private_key_and_cert_chain_pem.bytes())
             context.load_cert_chain(f"/proc/self/fd/{memory.fileno()}")
         return context
+
+
+def _file_in_memory() -> int:
+    """A Python that was built for an old glibc, as conda-forge's is, has no os.memfd_create."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"certificate", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _subject_hash(pem: bytes) -> int:

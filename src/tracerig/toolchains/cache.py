@@ -1,24 +1,31 @@
-"""The build cache: folders named after their inputs, and remembered facts about installed programs."""
+"""The build cache: folders named after their inputs, and remembered facts about installed programs.
+
+Two locks keep pruning from what is in use. A process that has been given an entry shares a lock on the
+entry's marker until it exits, and one that is building shares a lock on the file BUILDING.
+"""
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tracerig.atomic import write_whole
-from tracerig.errors import BuildError, InputError
+from tracerig.errors import BuildError
 from tracerig.paths import cache_dir
 from tracerig.process import raise_if_aborted
 from tracerig.toolchains.job import Job, Progress
 
 # Part of every key. Raise it when the same inputs come to yield another entry.
 _FORMAT = 1
-_COMPLETE = ".complete"
+BUILDS, BUILDING, COMPLETE = "builds", "building.lock", ".complete"
 _LOOK_SECONDS = 0.2
-_NOT_SOURCES = frozenset({"__pycache__", "node_modules", "results", "target"})
+
+# The descriptors that hold this process's locks, by the marker's device and inode.
+_held: dict[tuple[int, int], int] = {}
 
 
 class Pending(Exception):
@@ -43,17 +50,20 @@ class Cache:
         Virtualenvs and conda prefixes hold their own path, so an entry is made in place, and counts
         only once its marker exists. For the same reason the cache's path is part of the key.
         """
-        folder = self.root / "builds" / f"{name}-{_key([str(self.root), inputs])}"
-        if os.path.exists(folder / _COMPLETE):
+        # A home that is shared over a network may serve other processors than the usual one.
+        processor = {os.uname().machine} - {"x86_64"}
+        folder = self.root / BUILDS / f"{name}-{_key([str(self.root), inputs, *processor])}"
+        if os.path.exists(folder / COMPLETE) and (self.dry or _claim(folder)):
             return folder
         if self.dry:
             raise Pending(title, provisions)
         doing = f"{'provisioning' if provisions else 'building'} {title}"
         try:
-            with self._locked(folder, title):
-                if not (folder / _COMPLETE).exists():
+            with self._building(), self._locked(folder, title):
+                if not (folder / COMPLETE).exists():
                     self._progress(doing)
                     _fill(Job(doing, folder, Path(f"{folder}.log"), self._progress), make)
+                _claim(folder)
         except OSError as error:
             raise BuildError(
                 f"{doing} failed: {error}.",
@@ -76,6 +86,13 @@ class Cache:
         return answer
 
     @contextlib.contextmanager
+    def _building(self) -> Iterator[None]:
+        self.root.mkdir(parents=True, exist_ok=True)
+        with open(self.root / BUILDING, "a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            yield
+
+    @contextlib.contextmanager
     def _locked(self, folder: Path, title: str) -> Iterator[None]:
         import filelock  # slow to import, and a warm hit takes no lock
 
@@ -95,13 +112,29 @@ class Cache:
             lock.release()
 
 
+def _claim(folder: Path) -> bool:
+    """Mark an entry as used now, and as in use from now on. False if it has just been pruned."""
+    try:
+        marker = os.open(folder / COMPLETE, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    # A cache that is read-only, or has no locks, cannot be pruned either.
+    with contextlib.suppress(OSError):
+        fcntl.flock(marker, fcntl.LOCK_SH)
+        os.utime(marker)
+    status = os.fstat(marker)
+    if not status.st_nlink or _held.setdefault((status.st_dev, status.st_ino), marker) != marker:
+        os.close(marker)
+    return status.st_nlink > 0
+
+
 def _fill(job: Job, make: Callable[[Job], None]) -> None:
     if job.folder.exists():  # left by a build that was killed
         shutil.rmtree(job.folder)
     job.folder.mkdir()
     try:
         make(job)
-        (job.folder / _COMPLETE).touch()
+        (job.folder / COMPLETE).touch()
     except BaseException:
         shutil.rmtree(job.folder, ignore_errors=True)
         raise
@@ -119,22 +152,3 @@ def identity(path: str | Path) -> str:
     except OSError:
         return f"{path}:absent"
     return f"{path}:{found.st_ino}:{found.st_size}:{found.st_mtime_ns}"
-
-
-def contents(folder: Path, names: Iterable[str]) -> dict[str, str]:
-    """The hash of each named file, for a key that does not depend on where the folder is."""
-    try:
-        return {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
-    except OSError as error:
-        raise InputError(
-            f"cannot read {error.filename}: {error.strerror}.", f"Check {folder / 'build.toml'}."
-        ) from error
-
-
-def sources(folder: Path) -> Iterator[str]:
-    """The files under `folder`, by relative name, without hidden ones and what tools leave there."""
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name not in _NOT_SOURCES and not name.startswith(".")]
-        for name in files:
-            if not name.startswith("."):
-                yield os.path.relpath(os.path.join(parent, name), folder)

@@ -1,12 +1,25 @@
 """A main package of the Go module in the recipe's folder."""
 
+import os
+import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from tracerig.toolchains import libraries, tools
-from tracerig.toolchains.cache import Cache, contents, sources
-from tracerig.toolchains.job import Job
+from tracerig.toolchains.cache import Cache
+from tracerig.toolchains.inputs import (
+    compiler_variables,
+    contents,
+    revision,
+    sources,
+    variables,
+)
+from tracerig.toolchains.job import Job, ask
 from tracerig.toolchains.libraries import LibraryName
 from tracerig.toolchains.recipe import Artifact, Recipe, Role
+
+_SETTINGS = "GOAMD64|GOARM64|GOEXPERIMENT|GOFIPS140|CGO_CFLAGS"
+_REPLACED = re.compile(r'=>\s*"?(\.{0,2}/[^\s"]*|\.\.)')
 
 
 class GoRecipe(Recipe, frozen=True, kw_only=True, tag="go"):
@@ -35,7 +48,8 @@ class GoRecipe(Recipe, frozen=True, kw_only=True, tag="go"):
         flags = ["-ldflags=-s -w"] if self.strip else []
 
         def compile_package(job: Job) -> None:
-            target = {"GOOS": "linux", "GOARCH": "amd64", "GOCACHE": str(cache.root / "go")}
+            processor = ask([go.path, "env", "GOHOSTARCH"], env=go.environment())
+            target = {"GOOS": "linux", "GOARCH": processor, "GOCACHE": str(cache.root / "go")}
             job.run(
                 [go.path, "build", *flags, "-o", job.folder / self.name, self.package],
                 env=go.environment() | settings | target,
@@ -44,8 +58,31 @@ class GoRecipe(Recipe, frozen=True, kw_only=True, tag="go"):
 
         read = contents(self.folder, sources(self.folder))
         inputs = [read, self.package, flags, settings, versions, compiler_version]
+        inputs += [*variables(_SETTINGS, _written_settings() | os.environ), *_replacements(self.folder)]
+        inputs += compiler_variables() if self.libraries else []
         folder = cache.entry(self.name, inputs, compile_package, title=self.name)
         return self.artifact(folder / self.name, ", ".join(versions))
+
+
+def _written_settings() -> dict[str, str]:
+    """What `go env -w` has kept."""
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "go", "env")
+    lines = _text(Path(os.environ.get("GOENV") or usual)).splitlines()
+    return dict(line.split("=", 1) for line in lines if "=" in line)
+
+
+def _replacements(folder: Path) -> list[str]:
+    """The revisions of the local modules that go.mod puts in the place of others."""
+    modules = (folder / name for name in _REPLACED.findall(_text(folder / "go.mod")))
+    return [revision(module) for module in modules if module.is_dir()]
+
+
+def _text(file: Path) -> str:
+    """Go itself complains of a file that it needs and cannot read."""
+    try:
+        return os.fsdecode(file.read_bytes())
+    except OSError:
+        return ""
 
 
 def _quoted(words: Iterable[str]) -> str:

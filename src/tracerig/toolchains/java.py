@@ -8,7 +8,8 @@ import warnings
 from pathlib import Path
 
 from tracerig.toolchains import tools
-from tracerig.toolchains.cache import Cache, contents
+from tracerig.toolchains.cache import Cache
+from tracerig.toolchains.inputs import contents, variables
 from tracerig.toolchains.job import Job
 from tracerig.toolchains.recipe import Artifact, Recipe, Role
 
@@ -60,6 +61,7 @@ class JavaRecipe(Recipe, frozen=True, kw_only=True, tag="java"):
             jars,
             str(java.path),
             java.version,
+            *variables("JDK_JAVAC_OPTIONS"),
         ]
         folder = cache.entry(self.name, inputs, compile_all, title=self.name)
         return self.artifact(folder / self.name, f"java {java.version}")

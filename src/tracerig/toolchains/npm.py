@@ -1,14 +1,17 @@
 """A command from an npm package, at its pinned version or at the one that the user picks."""
 
+import json
 import os
 import re
 import shutil
 import ssl
 
-from tracerig.errors import BuildError
+from tracerig.errors import BuildError, InputError
+from tracerig.model.settings import read_text
 from tracerig.process import Network, clean_environment
 from tracerig.toolchains import tools
 from tracerig.toolchains.cache import Cache, Pending
+from tracerig.toolchains.inputs import variables
 from tracerig.toolchains.job import Job, NoAnswer, ask
 from tracerig.toolchains.program import executable, version_of
 from tracerig.toolchains.recipe import Artifact, Recipe
@@ -26,6 +29,8 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
     node: str = ""
     # The environment variable that takes the place of `version`.
     setting: str = ""
+    # A package-lock.json for `version`, which pins what the package depends on.
+    lock: str = ""
 
     def make(self, cache: Cache) -> Artifact:
         return self.make_version(cache, None)
@@ -54,10 +59,16 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
         node = tools.find("node", cache, self.node)
         npm, spec = node.path.with_name("npm"), f"{self.package}@{version}"
         launcher = f"node_modules/.bin/{self.program or self.name}"
+        pins = self._pins() if self.lock and version == self.version else ""
 
         def install(job: Job) -> None:
-            (job.folder / "package.json").write_text('{"private": true}\n')
-            job.run([npm, "install", *QUIET, "--ignore-scripts", spec], env=npm_environment(node, cache))
+            manifest = {"private": True, "dependencies": {self.package: version}}
+            (job.folder / "package.json").write_text(json.dumps(manifest))
+            if pins:
+                (job.folder / "package-lock.json").write_text(pins, "utf-8")
+            # `install` keeps the pins too. `ci` would refuse a lock that lacks another platform's binary.
+            command = ["install", *QUIET, "--ignore-scripts", "--package-lock"]
+            job.run([npm, *command], env=npm_environment(node, cache))
             # The install script may start the agent, so it gets what that gets: no network, no real HOME.
             # Those of dependencies are left out. They compile optional addons, and download to do it.
             home = job.folder / "home"
@@ -69,9 +80,23 @@ class NpmRecipe(Recipe, frozen=True, kw_only=True, tag="npm"):
                 raise job.failure(f"{spec} has no {launcher}.")
 
         # Native addons are built for one major version of Node.js.
-        inputs = [spec, launcher, tools.numbers(node.version)[0]]
+        inputs = [spec, launcher, tools.numbers(node.version)[0], *filter(None, [pins]), *npm_settings()]
         folder = cache.entry(self.name, inputs, install, title=spec, provisions=True)
         return self.artifact(folder / launcher, version, node.bin_dirs)
+
+    def _pins(self) -> str:
+        file = self.folder / self.lock
+        text = read_text(file)
+        try:
+            locked = json.loads(text)["packages"][f"node_modules/{self.package}"]["version"]
+        except (ValueError, LookupError, TypeError):
+            locked = None
+        if locked != self.version:
+            raise InputError(
+                f"{file} is not a lock file for {self.package}@{self.version}.",
+                "Write it again with `npm install --package-lock-only`, or take `lock` out of the recipe.",
+            )
+        return text
 
 
 def latest_version(package: str, oldest_node: str, cache: Cache) -> str:
@@ -84,6 +109,11 @@ def latest_version(package: str, oldest_node: str, cache: Cache) -> str:
             f"npm cannot tell the latest version of {package}: {error}.",
             "Check the network and `npm config get registry`, or name a version.",
         ) from error
+
+
+def npm_settings() -> list[str]:
+    """The variables that change which packages npm installs."""
+    return variables("NODE_ENV|(?i:npm_config_(omit|include|before|os|cpu|libc|legacy_peer_deps))")
 
 
 def npm_environment(node: tools.Tool, cache: Cache) -> dict[str, str]:

@@ -7,9 +7,14 @@ from pathlib import Path
 import msgspec
 
 from tracerig.toolchains import tools
-from tracerig.toolchains.cache import Cache, contents, sources
+from tracerig.toolchains.cache import Cache
+from tracerig.toolchains.inputs import (
+    contents,
+    local_revisions,
+    sources,
+)
 from tracerig.toolchains.job import Job
-from tracerig.toolchains.npm import QUIET, npm_environment
+from tracerig.toolchains.npm import QUIET, npm_environment, npm_settings
 from tracerig.toolchains.recipe import Artifact, Recipe
 
 _MANIFESTS = ("package.json", "package-lock.json")
@@ -49,6 +54,7 @@ class NpmProjectRecipe(Recipe, frozen=True, kw_only=True, tag="npm-project"):
             job.run([npm, *command, *QUIET, "--ignore-scripts"], env=npm_environment(node, cache))
 
         inputs = [files, tools.numbers(node.version)[0], *self.added, *filter(None, [self.revision])]
+        inputs += [*local_revisions(self.added), *npm_settings()]
         folder = cache.entry(self.name, inputs, install, title=f"the {self.name} packages", provisions=True)
 
         def versions(names: Iterable[str]) -> str:

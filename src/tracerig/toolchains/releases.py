@@ -1,7 +1,5 @@
 """Another release of what a recipe pins: a version, the latest, or a local checkout or package."""
 
-import hashlib
-import json
 import os
 from pathlib import Path
 
@@ -10,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from tracerig.errors import InputError
-from tracerig.toolchains.cache import Cache, contents, sources
+from tracerig.toolchains.cache import Cache
 from tracerig.toolchains.npm import NpmRecipe, latest_version
 from tracerig.toolchains.npm_project import NpmProjectRecipe, package_name
 from tracerig.toolchains.recipe import Recipe
@@ -36,18 +34,19 @@ def at_release(recipe: Recipe, release: str) -> Recipe:
                 f"there is no {release}.", "After @ give a version, `latest`, or a checkout or a wheel."
             )
     if isinstance(recipe, NpmRecipe):
-        return replace(recipe, version=release, setting="")
+        return replace(
+            recipe, version=release, setting="", lock=recipe.lock if release == recipe.version else ""
+        )
     if isinstance(recipe, NpmProjectRecipe) and recipe.added:
         return _project_at(recipe, release)
     if not isinstance(recipe, VirtualenvRecipe):
         raise InputError(f"{recipe.name} is a {recipe.kind} recipe, which has no releases.", "Drop the @.")
     first, *rest = packages = recipe.added or recipe.requirements
-    revision = ""
     if release == LATEST:
         versions = newest([Requirement(each).name for each in packages], recipe.python, Cache())
         chosen = [f"{_bare(each)}=={version}" for each, version in zip(packages, versions, strict=True)]
     elif is_local(release):
-        chosen, revision = [f"{_bare(first)} @ {Path(release).as_uri()}", *rest], _revision(Path(release))
+        chosen = [f"{_bare(first)} @ {Path(release).as_uri()}", *rest]
     else:
         chosen = [f"{_bare(first)}=={release}", *rest]
     # The pins were made for another release, so they hold only where this one lets them.
@@ -55,7 +54,6 @@ def at_release(recipe: Recipe, release: str) -> Recipe:
         recipe,
         constraints="",
         preferred=(*filter(None, [recipe.constraints]), *recipe.preferred),
-        revision=revision,
         setting="",
     )
     return replace(loosened, **{"added" if recipe.added else "requirements": tuple(chosen)})
@@ -66,17 +64,9 @@ def _project_at(recipe: NpmProjectRecipe, release: str) -> Recipe:
     if release == LATEST:
         newest_ones = (f"{name}@{latest_version(name, recipe.node, Cache())}" for name in names)
         return replace(recipe, added=tuple(newest_ones))
-    revision = _revision(Path(release)) if is_local(release) else ""
-    return replace(recipe, added=(f"{names[0]}@{release}", *recipe.added[1:]), revision=revision)
+    return replace(recipe, added=(f"{names[0]}@{release}", *recipe.added[1:]))
 
 
 def _bare(requirement: str) -> str:
     parsed = Requirement(requirement)
     return parsed.name + (f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else "")
-
-
-def _revision(path: Path) -> str:
-    folder, names = (path, sources(path)) if path.is_dir() else (path.parent, [path.name])
-    # Building a checkout leaves these in it.
-    own = (name for name in names if not name.startswith("build/") and ".egg-info/" not in name)
-    return hashlib.sha256(json.dumps(contents(folder, sorted(own))).encode()).hexdigest()

@@ -13,10 +13,14 @@ from packaging.utils import canonicalize_name
 from tracerig.errors import BuildError
 from tracerig.model.settings import read_text
 from tracerig.toolchains import tools
-from tracerig.toolchains.cache import Cache, contents
+from tracerig.toolchains.cache import Cache
+from tracerig.toolchains.inputs import contents, local_revisions, variables
 from tracerig.toolchains.job import Job, NoAnswer, ask
 from tracerig.toolchains.python import Python, choose
 from tracerig.toolchains.recipe import Artifact, Recipe
+
+# Those of uv's variables that change which versions it picks.
+_SETTINGS = "UV_(RESOLUTION|PRERELEASE|EXCLUDE_NEWER|CONSTRAINT|OVERRIDE)"
 
 
 class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
@@ -95,7 +99,10 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
 
         pinned = contents(self.folder, filter(None, [self.constraints, *self.preferred]))
         inputs = [wanted, pinned, self.program, base.base, base.version, *filter(None, [self.revision])]
-        inputs += compiled
+        inputs += [*local_revisions(wanted), *compiled, *variables(_SETTINGS)]
+        # A key sorts the files by name, which hides any other order of precedence.
+        if self.preferred and (order := [self.constraints, *self.preferred]) != sorted(pinned):
+            inputs.append(order)
         return cache.entry(self.name, inputs, install, title=f"the {self.name} virtualenv", provisions=True)
 
     def _preferences(self) -> str:

@@ -16,6 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "kernel.h"
+
 #pragma GCC visibility push(default)
 #include "api.h"
 #pragma GCC visibility pop

@@ -22,7 +22,7 @@ void inject_allow(StopKind kind) {
     loan.borrowed = loan.gone = loan.revealed = loan.interrupted = false;
 }
 
-/* Runs to the next stop of that kind (a PTRACE_SYSCALL_INFO_ value). False if the thread died. */
+/* Runs to the next stop of that kind (an AT_ value of kernel.h). False if the thread died. */
 static bool run_to(Task *task, int wanted) {
     for (long signal = 0; !loan.gone;) {
         int status;
@@ -32,12 +32,12 @@ static bool run_to(Task *task, int wanted) {
             wait_defer(task->tid, status);
             break;
         }
-        struct __ptrace_syscall_info info = {0};
-        ptrace(PTRACE_GET_SYSCALL_INFO, task->tid, sizeof info, &info);
+        SyscallInfo info = {0};
+        ptrace(GET_SYSCALL_INFO, task->tid, sizeof info, &info);
         if (info.op == wanted) return true;
         /* SIGSTOP cannot be blocked. The thread joins the group's stop when it has been given back. */
         loan.interrupted |= status >> 16 == PTRACE_EVENT_STOP;
-        signal = status >> 16 == 0 && info.op == PTRACE_SYSCALL_INFO_NONE ? WSTOPSIG(status) : 0;
+        signal = status >> 16 == 0 && info.op == AT_NO_SYSCALL ? WSTOPSIG(status) : 0;
     }
     loan.gone = true;
     return false;
@@ -48,7 +48,7 @@ static bool borrow(Task *task) {
     uint64_t all = ~UINT64_C(0);
     if (loan.kind == STOP_OTHER || ptrace(PTRACE_GETSIGMASK, task->tid, sizeof loan.mask, &loan.mask))
         return false;
-    if (loan.kind == STOP_EXEC && !run_to(task, PTRACE_SYSCALL_INFO_EXIT)) return false;
+    if (loan.kind == STOP_EXEC && !run_to(task, AT_EXIT)) return false;
     if (ptrace(PTRACE_GETREGS, task->tid, 0, &loan.regs) || loan.regs.cs != 0x33) return false;
     loan.gadget = loan.regs.rip - SYSCALL_LENGTH;
     if (loan.kind == STOP_EXEC) {
@@ -62,7 +62,7 @@ static bool borrow(Task *task) {
     /* Call number -1 does nothing. The tracee's filters see it at an entry stop, so use a real one there. */
     ptrace(PTRACE_POKEUSER, task->tid, offsetof(Regs, orig_rax),
            loan.kind == STOP_ENTRY ? (long)SYS_getpid : -1L);
-    return run_to(task, PTRACE_SYSCALL_INFO_EXIT);
+    return run_to(task, AT_EXIT);
 }
 
 /* Returns the call's result, or a negative errno. */
@@ -75,7 +75,7 @@ long inject_syscall(Task *task, Syscall call) {
     regs.rdi = call.args[0], regs.rsi = call.args[1], regs.rdx = call.args[2];
     regs.r10 = call.args[3], regs.r8 = call.args[4], regs.r9 = call.args[5];
     ptrace(PTRACE_SETREGS, task->tid, 0, &regs);
-    if (!run_to(task, PTRACE_SYSCALL_INFO_EXIT) || ptrace(PTRACE_GETREGS, task->tid, 0, &regs)) return -ESRCH;
+    if (!run_to(task, AT_EXIT) || ptrace(PTRACE_GETREGS, task->tid, 0, &regs)) return -ESRCH;
     return (long)regs.rax;
 }
 
@@ -120,9 +120,7 @@ bool inject_finish(Task *task) {
         loan.regs.rax = loan.regs.orig_rax;
     }
     ptrace(PTRACE_SETREGS, task->tid, 0, &loan.regs);
-    if (reenters &&
-        !run_to(task, loan.kind == STOP_ENTRY ? PTRACE_SYSCALL_INFO_ENTRY : PTRACE_SYSCALL_INFO_SECCOMP))
-        return false;
+    if (reenters && !run_to(task, loan.kind == STOP_ENTRY ? AT_ENTRY : AT_SECCOMP)) return false;
     ptrace(PTRACE_SETSIGMASK, task->tid, sizeof loan.mask, &loan.mask);
     if (loan.interrupted) ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
     return true;

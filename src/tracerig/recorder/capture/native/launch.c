@@ -46,8 +46,8 @@ static Launch await_exec(pid_t pid, int channel) {
             wait_defer(pid, status);
             return result;
         }
-        struct __ptrace_syscall_info info;
-        if (ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof info, &info) < 0 && errno == EIO) {
+        SyscallInfo info;
+        if (ptrace(GET_SYSCALL_INFO, pid, sizeof info, &info) < 0 && errno == EIO) {
             kill(pid, SIGKILL);
             waitpid(pid, NULL, __WALL);
             return (Launch){.stage = LAUNCH_PTRACE, .error = EIO};

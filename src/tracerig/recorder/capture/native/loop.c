@@ -16,16 +16,16 @@ Task *stopped;
 static pid_t root;
 
 static void on_syscall(Task *task) {
-    struct __ptrace_syscall_info info;
-    if (ptrace(PTRACE_GET_SYSCALL_INFO, task->tid, sizeof info, &info) <= 0) return;
-    if (info.op == PTRACE_SYSCALL_INFO_EXIT) {
+    SyscallInfo info;
+    if (ptrace(GET_SYSCALL_INFO, task->tid, sizeof info, &info) <= 0) return;
+    if (info.op == AT_EXIT) {
         resume_returned(task, info.exit.rval);
         inject_allow(STOP_AFTER_SYSCALL);
         if (task->awaits_exit) syscall_returned(task, info.exit.rval);
         task->awaits_exit = false;
         return;
     }
-    bool trapped = info.op == PTRACE_SYSCALL_INFO_SECCOMP;
+    bool trapped = info.op == AT_SECCOMP;
     task->call.number = (long)info.entry.nr; /* both kinds of stop begin alike */
     memcpy(task->call.args, info.entry.args, sizeof task->call.args);
     if (info.arch != AUDIT_ARCH_X86_64) {

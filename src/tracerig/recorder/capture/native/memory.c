@@ -73,11 +73,26 @@ void memory_failed(Task *task) {
         notice(task->process->pid, true, "memory-not-read its memory could not be read at a probe");
 }
 
-/* Only the file can write to code. */
+/* A word at a time. Words are aligned, so none reaches into a page that is not to be written. */
+static bool by_ptrace(const Task *task, uint64_t address, const char *from, size_t size) {
+    for (size_t done = 0; done < size;) {
+        size_t skipped = (address + done) % sizeof(long), count = MIN(sizeof(long) - skipped, size - done);
+        uint64_t at = address + done - skipped;
+        errno = 0;
+        long word = ptrace(PTRACE_PEEKTEXT, task->tid, at, 0);
+        if (errno) return false;
+        memcpy((char *)&word + skipped, from + done, count);
+        if (ptrace(PTRACE_POKETEXT, task->tid, at, word)) return false;
+        done += count;
+    }
+    return true;
+}
+
+/* Code takes the file, or ptrace on a kernel that was booted with proc_mem.force_override=never. */
 bool memory_write(Task *task, uint64_t address, const void *from, size_t size) {
     struct iovec local = {(void *)from, size}, remote = {(void *)address, size};
     if (process_vm_writev(task->tid, &local, 1, &remote, 1, 0) == (ssize_t)size) return true;
-    return through_file(task, address, NULL, from, size) == size;
+    return through_file(task, address, NULL, from, size) == size || by_ptrace(task, address, from, size);
 }
 
 uint64_t spans_size(const Span *spans, size_t count) {

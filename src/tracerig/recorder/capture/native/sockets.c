@@ -140,7 +140,7 @@ static void report_unseen(Task *task, Socket *socket, RecordKind kind, int64_t c
 }
 
 /* CLOSE, CLOSE_WAIT and LAST_ACK. */
-static bool has_fin(const struct tcp_info *info) { return info->tcpi_state >= 7 && info->tcpi_state <= 9; }
+static bool has_fin(const TcpInfo *info) { return info->state >= 7 && info->state <= 9; }
 
 /* Before a socket's last descriptor goes, compares the kernel's byte counts with what was seen.
  * This catches every way around the traps. Each count taken from the kernel is a lower bound. */
@@ -150,7 +150,7 @@ void socket_audit(Task *task, int fd) {
     socket->audited = true;
 
     struct Answers {
-        struct tcp_info info;
+        TcpInfo info;
         socklen_t size;
         int unread;
     } answers = {.size = sizeof answers.info};
@@ -161,23 +161,23 @@ void socket_audit(Task *task, int fd) {
         INJECT(task, SYS_getsockopt, descriptor, IPPROTO_TCP, TCP_INFO, page, size) ||
         (compares && INJECT(task, SYS_ioctl, descriptor, FIONREAD, number)) || !FETCH(task, page, &answers))
         return;
-    const struct tcp_info *info = &answers.info;
+    const TcpInfo *info = &answers.info;
     socket->counted = true;
-    socket->kernel_sent = info->tcpi_bytes_sent - info->tcpi_bytes_retrans + info->tcpi_notsent_bytes;
-    socket->kernel_received = info->tcpi_bytes_received - (info->tcpi_bytes_received && has_fin(info));
+    socket->kernel_sent = info->bytes_sent - info->bytes_retrans + info->notsent_bytes;
+    socket->kernel_received = info->bytes_received - (info->bytes_received && has_fin(info));
     /* The SYN counts among the bytes that the peer acknowledges. */
-    if (info->tcpi_bytes_acked) outcome_learn(task, socket, 0);
+    if (info->bytes_acked) outcome_learn(task, socket, 0);
     if (socket->outcome == OUTCOME_PENDING &&
         !INJECT(task, SYS_getsockopt, descriptor, SOL_SOCKET, SO_ERROR, number, size))
         outcome_read(task, socket, number);
     if (!compares) return;
-    int64_t unsent = (int64_t)(info->tcpi_bytes_sent - info->tcpi_bytes_retrans - socket->sent);
-    if (socket->quiet) socket->skipped = (uint64_t)unsent + info->tcpi_notsent_bytes;
+    int64_t unsent = (int64_t)(info->bytes_sent - info->bytes_retrans - socket->sent);
+    if (socket->quiet) socket->skipped = (uint64_t)unsent + info->notsent_bytes;
     report_unseen(task, socket, RECORD_LOST_OUTBOUND, unsent - (int64_t)socket->skipped);
     /* A write may have sent less than it asked to. */
-    socket->skipped = MIN(socket->skipped, (uint64_t)(unsent + info->tcpi_notsent_bytes));
+    socket->skipped = MIN(socket->skipped, (uint64_t)(unsent + info->notsent_bytes));
     /* The kernel counts the peer's FIN as a byte. */
-    int64_t unseen = (int64_t)(info->tcpi_bytes_received - socket->received) - answers.unread;
+    int64_t unseen = (int64_t)(info->bytes_received - socket->received) - answers.unread;
     if (socket->skips) report_unseen(task, socket, RECORD_SKIPPED_INBOUND, unseen - has_fin(info));
     else if (unseen > 1) report_unseen(task, socket, RECORD_LOST_INBOUND, unseen);
 }

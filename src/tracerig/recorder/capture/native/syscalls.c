@@ -159,7 +159,7 @@ void syscall_stepped(Task *task) {
     Socket *socket = transfer ? socket_find(task->process, task->call.args[transfer->fd]) : NULL;
     if (socket && socket->watched && socket->state == SOCKET_UNKNOWN)
         transfer_glanced(task, transfer, socket);
-    bool multiplies = task->call.number == SYS_clone || task->call.number == SYS_clone3;
+    bool multiplies = task->call.number == SYS_clone || task->call.number == CLONE3;
     task->steps = sockets_undecided(task->process, task->steps == 1 || multiplies) ? task->steps - 1 : 0;
     traps_update(task);
 }

@@ -10,8 +10,6 @@ typedef struct Trap {
 } Trap;
 
 enum { FILTER_MAX = 600, I386_SOCKETCALL = 102, I386_CONNECT = 362, SOCKET_TYPE_MASK = 0xf };
-/* Newer than the oldest kernel headers that the engine is built with. */
-enum { CLOSE_RANGE = 436, ONLY_ON_EXEC = 1 << 2 };
 typedef struct {
     struct sock_filter code[FILTER_MAX];
     unsigned short length;

@@ -13,7 +13,6 @@ from tracerig import __version__
 from tracerig.recorder.capture import Capture, Files, events
 from tracerig.recorder.masking import Secrets, mask_arguments, mask_text, secrets_of
 from tracerig.recorder.probes import plans_for, watch
-from tracerig.recorder.recording import Recording
 from tracerig.tracefile.kinds import KINDS
 from tracerig.tracefile.records import Run
 from tracerig.tracefile.writer import Writer, refuse_unless_free
@@ -95,9 +94,12 @@ def record(
         running.enter_context(capture)
         # Only now, so that a command that cannot start does not cost the trace that is already there.
         writer = written.enter_context(closing(Writer(output, run)))
-        recording = Recording(writer, secrets, model_only=model_only)
         if stand_in:
             stand_in.launched(capture.pid)
+        capture.head_start()
+        from tracerig.recorder.recording import Recording  # the command need not wait for this
+
+        recording = Recording(writer, secrets, model_only=model_only)
         for batch in capture:
             recording.add(capture.after_hooks(batch))
             for event in batch:

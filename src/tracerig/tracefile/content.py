@@ -5,7 +5,6 @@ wherever it lies. A chunk that was not seen before is appended to a block, and a
 What a row or an action stores is a list of pieces of blocks.
 """
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -40,6 +39,8 @@ class Packer:
         self._sealed: list[tuple[int, bytes]] = []
 
     def put(self, data: bytes) -> list[Piece]:
+        import hashlib  # it loads OpenSSL, for which a traced command should not wait
+
         pieces: list[Piece] = []
         block = start = end = 0
         for chunk in chunks(data, _CHUNK_BYTES):

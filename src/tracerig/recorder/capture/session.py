@@ -11,13 +11,13 @@ from tracerig.errors import InputError
 from tracerig.recorder.capture._native import ffi, lib
 from tracerig.recorder.capture.events import Event
 from tracerig.recorder.capture.hooks import Hooks, Resolver
-from tracerig.recorder.capture.records import Translator
 from tracerig.recorder.capture.support import launch_failure
 from tracerig.recorder.capture.watch import WatcherFactory
 
 # In the order of `Files` in native/api.h.
 Files = Literal["none", "changes", "all"]
 _IDLE_MS = 100
+_LOADING_SECONDS = 0.04
 # The engine takes over the process's signals, so there can be only one.
 _engine_in_use = threading.Lock()
 
@@ -80,7 +80,14 @@ class Capture:
         self.pid = self._outcome.pid
         return self
 
+    def head_start(self) -> None:
+        """Let the command run, and leave the GIL to the hooks while it loads its libraries."""
+        self._go.set()
+        self._thread.join(_LOADING_SECONDS)
+
     def __iter__(self) -> Iterator[list[Event]]:
+        from tracerig.recorder.capture.records import Translator
+
         translator = Translator(self._hooks.labels)
         buffer = ffi.new("char[]", lib.QUEUE_BYTES)
         self._go.set()

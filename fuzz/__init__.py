@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzing of the parsers that tracerig wrote. docs/internals/fuzzing.md says how to run it."""
+"""Coverage-guided fuzzing of tracerig's own parsers. docs/internals/fuzzing.md says how to run it."""

@@ -1,7 +1,6 @@
 """Walking real evidence as JSON, to change one value at a time."""
 
 import base64
-import copy
 import json
 from typing import NamedTuple
 
@@ -61,8 +60,12 @@ def unpacked(subject):
     return tree
 
 
+def copied(tree):
+    return msgspec.json.decode(msgspec.json.encode(tree))
+
+
 def packed(subject, tree):
-    tree = copy.deepcopy(tree)
+    tree = copied(tree)
     for span in spans(tree):
         for each in span.get("attributes", ()):
             if "json" in each["value"]:
@@ -119,7 +122,7 @@ def of_otlp(message, name, path):
 
 def leaves(value, name, path):
     # A body, a tool's arguments and its schema are each one field, whatever they hold.
-    whole = name.endswith((".body", ".arguments", ".parameters"))
+    whole = name.endswith((".body", ".arguments", ".parameters", ".attributes"))
     if isinstance(value, dict):
         for key, item in value.items():
             yield from leaves(item, name if whole else f"{name}.{key}", (*path, key))
@@ -132,7 +135,7 @@ def leaves(value, name, path):
 
 def changed(tree, place, random):
     """A copy in which that one value is another that its type allows."""
-    tree = copy.deepcopy(tree)
+    tree = copied(tree)
     *way, last = place.path
     holder = tree
     for step in way:

@@ -164,3 +164,14 @@ def test_a_reply_comes_before_its_request(real_runs, name):
     tree["rows"].sort(key=lambda row: row["direction"] == "outbound")
     [check] = judge(packed(subject, tree), ["bytes"])
     assert {finding.field for finding in check.findings} == {"order"}
+
+
+@pytest.mark.parametrize(
+    ("version", "right"), [("2", True), ("h2", True), ("HTTP/2", True), ("http/1.1", False)]
+)
+def test_the_version_of_http_counts_and_its_spelling_does_not(real_runs, version, right):
+    subject, tree = opened(real_runs, TOGETHER)
+    for value in filter(None, (attribute(span, "network.protocol.version") for span in spans(tree))):
+        value["stringValue"] = version
+    (check,) = judge(packed(subject, tree), ["otel"])
+    assert (check.verdict == "pass") == right, check.detail

@@ -105,6 +105,18 @@ def test_what_no_arguments_name_goes_to_the_only_call_or_to_none(path, tools, ba
         assert not next(trace.actions("net.connection")).inferred
 
 
+@pytest.mark.parametrize(("parent", "pids"), [(100, [103]), (101, [102, 103])])
+def test_an_older_shells_work_is_the_tools_only_if_that_shell_ran_the_command(path, parent, pids):
+    with ScriptedEngine(path) as engine:
+        engine.spawn(101, 100, b"bash")
+        engine.write(stream := engine.open(), request())
+        engine.read(stream, response(chat_events(tool="make all")))
+        engine.spawn(102, 101, b"id", b"-u")
+        engine.spawn(103, parent, b"make", b"all")
+        asking(engine, stream, [{"role": "tool", "tool_call_id": "call_1", "content": "ok"}])
+    assert sorted(summary(path)["tools"][0]["pids"]) == pids
+
+
 def test_a_tool_that_starts_while_the_reply_streams(path):
     with ScriptedEngine(path) as engine:
         engine.write(stream := engine.open(), request())

@@ -37,6 +37,7 @@ def test_the_record_modes(tmp_path):
 
 
 def test_loading_it_imports_nothing_else():
-    code = "import sys, pytest; old = {*sys.modules}; import tracerig.pytest_plugin; print(*{*sys.modules} - old)"
+    code = "import sys, pytest; old = {*sys.modules}; import tracerig.pytest_plugin; "
+    code += "print(*{*sys.modules} - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert sorted(loaded) == ["tracerig", "tracerig.pytest_plugin"]

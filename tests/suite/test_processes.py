@@ -142,7 +142,8 @@ def test_each_field_of_a_program_is_judged(subject, tied):
 def test_the_pid_of_every_other_action_and_row_is_judged(subject, tied):
     evidence = subject.evidence
     sibling = next(action.pid for action, ran in tied if ran.exec.name == "perl")
-    others = [each for each in evidence.actions if each.kind != "process.exec"]
+    # A connection's pid is for the level `network`.
+    others = [each for each in evidence.actions if each.kind not in ("process.exec", "net.connection")]
     assert len({each.kind for each in others}) == 5
     for pid in sibling, 1:
         for action in others:

@@ -1,4 +1,4 @@
-"""For the commands that stand in front of another: their notes, and its exit status."""
+"""Notes on standard error, and the exit status of a command that stands in front of another."""
 
 import contextlib
 import os
@@ -13,6 +13,11 @@ def say(line: str) -> None:
     with contextlib.suppress(OSError):
         if sys.stderr:
             os.write(sys.stderr.fileno(), os.fsencode(f"tracerig: {harmless(line)}\n"))
+
+
+def note(line: str) -> None:
+    """For a command that runs nothing else."""
+    print(f"tracerig: {harmless(line)}", file=sys.stderr)
 
 
 def end_as(returncode: int) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from tracerig.cli._ending import say
+from tracerig.cli._ending import note
 from tracerig.cli._ignoring import add_ignoring
 from tracerig.present.diff import compare
 from tracerig.present.files import write_text
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
         found = compare(a, b, ignore=args.ignore, ignore_fields=args.ignore_field)
         for trace in (a, b):
             if trace.health != "clean" or trace.state != "finished":
-                say(f"{trace.path} may lack part of its run; tracerig show {trace.path} says why")
+                note(f"{trace.path} may lack part of its run; tracerig show {trace.path} says why")
     if args.json:
         document = {"version": 1, "same": not found, "differences": msgspec.to_builtins(found)}
         write_text([json.dumps(document, indent=2), "\n"])

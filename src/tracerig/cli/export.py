@@ -8,7 +8,7 @@ import argparse
 import os
 from pathlib import Path
 
-from tracerig.cli._ending import say
+from tracerig.cli._ending import note
 from tracerig.errors import InputError
 from tracerig.model.tape import written
 from tracerig.present import evidence, otlp
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             write_json(args.output, otlp.as_json(trace, content=args.content))
         if trace.health != "clean":
-            say(f"the trace is degraded; tracerig show {args.file} says why")
+            note(f"the trace is degraded; tracerig show {args.file} says why")
     return 0
 
 
@@ -54,5 +54,5 @@ def _send(trace: Trace, endpoint: str | None, content: bool) -> None:
     from tracerig.present.collector import find_collector, send, shown  # slow to load
 
     collector = find_collector(endpoint)
-    sent = send(trace, collector, content=content, warn=lambda text: say(f"the collector warns: {text}"))
-    say(f"sent {sent} spans to {shown(collector)}")
+    sent = send(trace, collector, content=content, warn=lambda text: note(f"the collector warns: {text}"))
+    note(f"sent {sent} spans to {shown(collector)}")

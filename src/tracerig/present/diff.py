@@ -160,7 +160,8 @@ def _hosts(
     """Those that it contacted, models aside, and those in whose place a replay answered."""
     ports = {call.server_port for call in calls}
     servers = {(call.server_address, call.server_port) for call in calls}
-    reached, offered = set(), set()
+    reached: set[str] = set()
+    offered: set[str] = set()
     for peer in summary.hosts or ():
         if peer.host not in (None, "localhost"):
             by_replay = replayed and peer.address == "127.0.0.1"

@@ -181,6 +181,9 @@ class Tools:
         explained = bool(tool.named)
         during = [deed for deed in tool.during if not (deed.action.inferred or _leads_to_model(deed, tool))]
         tool.during = []
+        # The agent started a shell for this command, so no shell that was there before ran it.
+        if tool.request.command and any(_last_program(x) and _actor(x) is tool.agent for x in tool.named):
+            during = []
         for deed in during:
             if not (explained and deed.clue.sort != "file" and _actor(deed) is tool.agent):
                 self._move(deed, tool, DURING)

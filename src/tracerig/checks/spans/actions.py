@@ -106,7 +106,9 @@ class ActionSpans:
             spoken = [v for each in self._trial.truth.connections for v in _VERSIONS[each.protocol]]
             # The CONNECT before a tunnel, and another peer, may speak any version.
             free = self._trial.peers.allowed or any(each.tunnel for each in self._trial.truth.connections)
-            same = version in spoken or (free and any(version in each for each in _VERSIONS.values()))
+            # The conventions want the number alone, but `http/1.1` and `h2` state the same fact.
+            number = str(version).lower().removeprefix("http/").removeprefix("h")
+            same = number in spoken or (free and any(number in each for each in _VERSIONS.values()))
             into.require(holder, "network.protocol.version", " or ".join(sorted({*spoken})), version, same)
         if action.kind == "agent.invocation" and (operation := span.attributes.get("gen_ai.operation.name")):
             into.require(holder, "gen_ai.operation.name", "invoke_agent", operation)

@@ -1,6 +1,7 @@
-"""Run untraced, tracerig and mitmproxy side by side, and print medians, spread and ratios.
+"""Run untraced, tracerig and other tracers side by side, and print medians, spread and ratios.
 
-A traced run that does not pass `bytes`, or `llm` for the proxy, ends the benchmark. A missed target does not.
+A traced run that does not pass `bytes`, or `llm` for a proxy or library, ends the benchmark.
+A missed target does not.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import growth, overhead, parts, traffic
+from bench import growth, overhead, parts, replaying, traffic
 from bench.rig import Rig
 from tracerig.errors import TracerigError, suggest
 from tracerig.report import summarise
@@ -17,7 +18,7 @@ from tracerig.report import summarise
 FIGURES = {
     figure.__name__: figure
     for figure in (
-        *(overhead.claude, overhead.latency, overhead.burst, overhead.runtimes),
+        *(overhead.claude, overhead.sdk, overhead.latency, overhead.burst, overhead.runtimes),
         *(overhead.files, overhead.startup),
         *(
             parts.decode,
@@ -28,6 +29,7 @@ FIGURES = {
         ),
         *(traffic.kept, traffic.counted, traffic.beside),
         *(growth.volume, growth.calls, growth.conversation),
+        replaying.replay,
     )
 }
 

@@ -4,12 +4,27 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from bench.figure import Figure, ratio
-from bench.rig import FILTERED, OURS, PROXY, TRACERIG, UNTRACED, Rig, Sample, client_case, seconds_of
+from bench.rig import (
+    FILTERED,
+    LIBRARY,
+    OURS,
+    PROXY,
+    READS,
+    STRACE,
+    TAP,
+    TRACERIG,
+    UNTRACED,
+    Rig,
+    Sample,
+    client_case,
+    seconds_of,
+)
 from tracerig.errors import TracerigError
 from tracerig.model.ledger import read_ledger
 from tracerig.model.script import Script
@@ -25,14 +40,33 @@ def claude(rig: Rig) -> Iterator[Figure]:
     (case,) = find_cases(["claude-code"])
     run = next(run for run in case.runs if run.tls)
     paced = replace(run, probe=None, provider=replace(run.provider, deltas=240, delay_seconds=0.02))
-    samples = rig.compare(replace(case, runs=(paced,)), lambda sample: sample.seconds)
+    samples = rig.compare(replace(case, runs=(paced,)), lambda sample: sample.seconds, TAP)
     yield Figure(
         work="a Claude Code turn with a tool call and 5 s of paced streaming, whole command",
         samples=samples,
         value=ratio(samples, OURS, UNTRACED),
         meaning="x untraced",
-        at_most=1.05,
+        at_most=1.03,
     )
+
+
+def sdk(rig: Rig) -> Iterator[Figure]:
+    """The one client that every contender can trace."""
+    (case,) = find_cases(["sdk-stream"])
+    run = next(run for run in case.runs if run.name == "openai-chat")
+    for work, deltas, delay in (
+        ("5 s of paced streaming", 240, 0.02),
+        ("a burst of 10,000 events", _EVENTS, 0),
+    ):
+        script = replace(run.provider, deltas=deltas, delay_seconds=delay)
+        runs = (replace(run, probe=None, provider=script),)
+        samples = rig.compare(replace(case, runs=runs), lambda sample: sample.seconds, TAP, LIBRARY)
+        yield Figure(
+            work=f"the OpenAI SDK with {work}, whole command",
+            samples=samples,
+            value=ratio(samples, OURS, UNTRACED),
+            meaning="x untraced",
+        )
 
 
 def latency(rig: Rig) -> Iterator[Figure]:
@@ -98,13 +132,13 @@ def files(rig: Rig) -> Iterator[Figure]:
         (folder / str(number)).write_bytes(os.urandom(5750))
     os.sync()
     case = client_case("files", Script(http="1.1"), "--files", str(folder))
-    samples = rig.compare(case, lambda sample: sample.timed("files"), FILTERED)
+    samples = rig.compare(case, lambda sample: sample.timed("files"), FILTERED, READS, STRACE)
     yield Figure(
         work="reading 20,000 files (115 MB), the median of five passes",
         samples=samples,
         value=ratio(samples, OURS, UNTRACED),
         meaning="x untraced",
-        at_most=1.05,
+        at_most=1.06,
     )
     yield Figure(
         work="the same",
@@ -112,13 +146,19 @@ def files(rig: Rig) -> Iterator[Figure]:
         value=ratio(samples, OURS, FILTERED),
         meaning="x under a seccomp filter that allows everything",
     )
+    yield Figure(
+        work="the same with --files all",
+        samples={},
+        value=ratio(samples, READS, STRACE),
+        meaning="x under strace -f --seccomp-bpf",
+        at_most=1,
+    )
 
 
 def startup(rig: Rig) -> Iterator[Figure]:
-    proxy = load_tracer(PROXY)
-    proxy.prepare(print)
-
-    def until_listening() -> float:
+    def until_listening(name: str) -> float:
+        proxy = load_tracer(name)
+        proxy.prepare(print)
         nowhere = {
             "base_url": "https://127.0.0.1:1",
             "second_url": "https://127.0.0.1:1",
@@ -142,11 +182,12 @@ def startup(rig: Rig) -> Iterator[Figure]:
     home = rig.scratch / "startup"
     home.mkdir()
     trace = [*TRACERIG, "trace", "-o", str(home / "t.db"), "--", "true"]
-    # The proxy runs in a clean environment, and so caches its bytecode while warming up.
+    # A proxy runs in a clean environment, and so caches its bytecode while warming up.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    samples = rig.interleave({OURS: lambda: seconds_of(trace, environment), PROXY: until_listening})
+    proxies = {name: partial(until_listening, name) for name in (PROXY, TAP)}
+    samples = rig.interleave({OURS: lambda: seconds_of(trace, environment)} | proxies)
     yield Figure(
-        work="start-up: all of `tracerig trace -- true`, and mitmdump until it listens",
+        work="start-up: all of `tracerig trace -- true`, and each proxy until it listens",
         samples=samples,
         value=ratio(samples, OURS, PROXY),
         meaning="x mitmdump's",

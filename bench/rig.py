@@ -21,9 +21,12 @@ from tracerig.suite import Options, check
 HERE = Path(__file__).resolve().parent
 TRACERIG = (sys.executable, "-m", "tracerig")
 UNTRACED, FILTERED, OURS, PROXY, ACTRAIL = "untraced", "filtered", "tracerig", "mitmproxy", "actrail"
-OTHER = "other-release"
-_BASELINES = (UNTRACED, FILTERED)
+OTHER, READS, STRACE = "other-release", "files-all", "strace"
+# These two can trace only the clients that they know.
+TAP, LIBRARY = "claude-tap", "otel"
+_BASELINES = (UNTRACED, FILTERED, STRACE)
 _TRACERS = {OURS: "builtin", **{name: str(HERE / name) for name in _BASELINES}}
+_ALL_FILES = '"${case}", "--files", "all", "--"'
 T = TypeVar("T")
 
 
@@ -42,10 +45,12 @@ class Rig:
     def __init__(self, scratch: Path, rounds: int, bin_dir: Path | None, release: Path | None = None) -> None:
         self.scratch, self.rounds, self._bin_dir = scratch, rounds, bin_dir
         self.contenders = [UNTRACED, OURS, PROXY, *([ACTRAIL] if bin_dir else [])]
-        self.tracers = dict(_TRACERS)
+        self.tracers = _TRACERS | {READS: _builtin_as(READS, scratch, '"${case}", "--"', _ALL_FILES)}
         if release:
             self.contenders.append(OTHER)
-            self.tracers[OTHER] = _builtin_of(release, scratch)
+            self.tracers[OTHER] = _builtin_as(
+                OTHER, scratch, '"${tracerig}"', json.dumps(str(release.absolute()))
+            )
         self.versions: dict[str, str] = {}
         # A contender whose evidence did not hold in some run, and why.
         self.failures: dict[str, str] = {}
@@ -67,7 +72,7 @@ class Rig:
         return self.interleave({contender: measure(contender) for contender in (*self.contenders, *more)})
 
     def run(self, case: Case, contender: str) -> Sample:
-        level: Level = "llm" if contender in (*_BASELINES, PROXY) else "bytes"
+        level: Level = "llm" if contender in (*_BASELINES, PROXY, TAP, LIBRARY) else "bytes"
         options = Options(
             out=self.scratch / contender,
             tracer=self.tracers.get(contender, contender),
@@ -89,14 +94,12 @@ class Rig:
         return Sample(run.workload_seconds, folder)
 
 
-def _builtin_of(release: Path, scratch: Path) -> str:
-    """A tracer's file like the built-in one, for the `tracerig` command of another installation."""
+def _builtin_as(name: str, scratch: Path, old: str, new: str) -> str:
+    """A tracer's file like the built-in one, with other words in its commands."""
     ours = files("tracerig.tracers").joinpath("builtin/tracer.toml").read_text("utf-8")
-    theirs = ours.replace('"${tracerig}"', json.dumps(str(release.absolute()))).replace(
-        '"builtin"', f'"{OTHER}"'
-    )
-    (scratch / "other.toml").write_text(theirs, "utf-8")
-    return str(scratch / "other.toml")
+    file = scratch / f"{name}.toml"
+    file.write_text(ours.replace(old, new).replace('"builtin"', f'"{name}"'), "utf-8")
+    return str(file)
 
 
 def client_case(name: str, script: Script, *flags: str) -> Case:

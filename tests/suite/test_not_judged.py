@@ -68,6 +68,20 @@ def test_spans_in_an_unknown_convention_are_named(tmp_path):
     assert all(each in detail for each in ("does not read", "ask the oracle", "delphi", "docs/tracers.md"))
 
 
+WRITE_PROCESS = """
+span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "agent", "startTimeUnixNano": "1",
+        "endTimeUnixNano": "2", "attributes": [{"key": "command_line", "value": {"stringValue": prompt}}]}
+said = {"version": 1, "actions": [{"id": "1", "kind": "process.exec"}]}
+with open(os.environ["OUT"], "w") as file:
+    json.dump(said | {"otlp": {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}}, file)
+"""
+
+
+def test_a_tracer_that_saw_the_prompt_only_on_a_command_line_has_lost_the_call(tmp_path):
+    status, verdicts, _ = check(tmp_path, 'env = { OUT = "${dir}/evidence.json" }', then=WRITE_PROCESS)
+    assert (status, verdicts["llm"]) == (1, "fail")
+
+
 @pytest.mark.parametrize("evidence", [EVIDENCE, OTLP], ids=["file", "otlp"])
 def test_a_library_that_the_loader_went_on_without(tmp_path, evidence):
     body = 'env = { LD_PRELOAD = "${here}/libabsent.so" }'

@@ -1,7 +1,7 @@
 """The adapter, on what AcTrail v0.7.2-2-ge71e40d really printed for langgraph-openai.
 
 actrail/ has that output, with other paths and without some fields that the adapter does not read, and the
-workload's line of the same run's ledger.
+workload's line of the same run's ledger. effects.json is cut from two runs of the tools-* cases.
 """
 
 import json
@@ -106,3 +106,22 @@ def test_an_argument_keeps_its_newline(reported):
     program = [each.program for each in renamed(reported).actions if each.program][1]
     assert program.argv == ("echo", "one\ntwo three", "tool-5xsujjwe2ulb")
     assert program.parent_pid == 4071
+
+
+def test_mcp_calls_connections_and_files():
+    runs = json.loads((SAMPLE / "effects.json").read_bytes())
+    shout, lookup, *connections = renamed(runs["mcp"]).actions
+    assert (shout.mcp.server, shout.mcp.tool, shout.status) == ("tracerig-tools", "shout", "success")
+    assert shout.mcp.result == f"{shout.mcp.arguments['text'].upper()} ✓"
+    assert (lookup.status, lookup.mcp.result[:17], lookup.pid) == ("error", "there is no entry", 6008)
+    assert [(each.pid, each.connection.port, each.connection.outcome) for each in connections] == [
+        (6008, 43703, "connected"),
+        (6027, 50313, "connected"),
+        (6027, 44321, "refused"),
+        (6008, 43703, "connected"),
+    ]
+    files = [each for each in renamed(runs["mcp"] | runs["files"]).actions if each.file]
+    assert [(each.pid, each.file.path, each.file.change) for each in files] == [
+        (5922, "/home/user/work/new.txt", "created"),
+        (5922, "/home/user/work/new.txt", None),
+    ]

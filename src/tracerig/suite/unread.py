@@ -14,7 +14,8 @@ _MOST_NAMES, _LONGEST_NAME = 12, 80
 def unread_form(subject: Subject, drawn: Draw) -> str | None:
     """Why no call was read, if the spans or log records that arrived plainly hold one."""
     evidence = subject.evidence
-    if evidence.rows or any(action.kind.startswith("llm.") for action in evidence.actions):
+    # Spans give only calls, so any other action shows that the tracer's own words were understood.
+    if evidence.rows or evidence.actions:
         return None
     replies = [call.reply.text.strip()[:_REPLY_CHARACTERS] for call in subject.ledger.calls]
     signs = {subject.marker, *(text for text in replies if len(text) >= _SHORTEST_REPLY)}

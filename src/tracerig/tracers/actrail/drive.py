@@ -18,6 +18,11 @@ from typing import Any
 import renaming  # type: ignore[import-not-found]
 
 _WAIT_SECONDS = 60 * float(os.environ.get("TRACERIG_TIME_SCALE", 1))
+# For each kind of action that has content: where the web server has it, and under which member.
+_CONTENTS = {
+    "llm.request": ("llm-request", "body_json"),
+    **dict.fromkeys(("mcp.request", "mcp.response"), ("mcp-jsonrpc", "canonical_json")),
+}
 _PAGE = 500
 _LARGEST_BODY = 2**28
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -134,10 +139,11 @@ def _tree(get: Callable[[str], Any]) -> list[tuple[str | None, str]]:
 
 
 def _bodies(get: Callable[[str], Any], actions: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-    for name in (action["action_id"] for action in actions if action["kind"] == "llm.request"):
-        content = get(f"actions/{_quoted(name)}/content/llm-request?max_bytes={_LARGEST_BODY}")["content"]
+    for name, kind in ((each["action_id"], each["kind"]) for each in actions if each["kind"] in _CONTENTS):
+        route, member = _CONTENTS[kind]
+        content = get(f"actions/{_quoted(name)}/content/{route}?max_bytes={_LARGEST_BODY}")["content"]
         if content and not content["truncated"]:
-            yield name, json.loads(content["body_json"])
+            yield name, json.loads(content[member])
 
 
 def _quoted(name: str) -> str:

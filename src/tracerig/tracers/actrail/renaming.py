@@ -1,10 +1,13 @@
 """What AcTrail's tools print, in the evidence's words. Nothing here adds to it."""
 
+import errno
 import json
 from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
+# It reports what `connect` returned, which says nothing yet for a socket that does not block.
+_OUTCOMES = {0: "connected", errno.ECONNREFUSED: "refused", errno.EINPROGRESS: None}
 
 
 def to_evidence(reported: Json) -> Json:
@@ -26,6 +29,7 @@ def to_evidence(reported: Json) -> Json:
         if parent and (parent, child) not in linked
     ]
     (trace,) = _nodes(graph, "Trace")
+    connections = list(_connections(graph, pids))
     return {
         "version": 1,
         "health": trace["attributes"]["health"].lower(),
@@ -41,9 +45,10 @@ def to_evidence(reported: Json) -> Json:
             _action(action, pids, reported["bodies"])
             for action in listed
             if action["action_id"] not in withdrawn
-        ],
+        ]
+        + connections,
         "links": links,
-        "roots": [child for parent, child in tree if not parent],
+        "roots": [child for parent, child in tree if not parent] + [each["id"] for each in connections],
         "otlp": reported["otlp"],
     }
 
@@ -83,6 +88,24 @@ def _operation(row: Json) -> tuple[str, str, int]:
     return row["stream_key"], row["direction"], row["operation_id"]
 
 
+def _connections(graph: Json, pids: Json) -> Iterator[Json]:
+    """These are events of its graph, with no place in its action tree."""
+    for event in _nodes(graph, "Event"):
+        said = event["attributes"]
+        if (said.get("operation"), said.get("transport")) == ("connect", "tcp") and "remote" in said:
+            address, _, port = said["remote"].rpartition(":")
+            yield {
+                "id": event["id"],
+                "kind": "net.connection",
+                "pid": pids.get(said["process_process_id"]),
+                "connection": {
+                    "address": address.strip("[]"),
+                    "port": int(port),
+                    "outcome": _OUTCOMES.get(-int(said["result"]), "failed"),
+                },
+            }
+
+
 def _action(action: Json, pids: Json, bodies: Json) -> Json:
     name, kind, said = action["action_id"], action["kind"], action["attributes"]
     renamed = {"id": name, "kind": kind, "pid": _pid(action, pids), "status": _status(action)}
@@ -108,10 +131,30 @@ def _action(action: Json, pids: Json, bodies: Json) -> Json:
                 "argv": _arguments(said),
                 "parent_pid": _number(said.get("ppid")),
             }
+        case "file.read" | "file.write" | "file.modify", _ if "file.path" in said:
+            change = said.get("file.change_kind")
+            known = change in ("created", "modified", "deleted")
+            renamed["file"] = {"path": said["file.path"], "change": change if known else None}
+        case "mcp.tool_call", _:
+            renamed["pid"] = pids.get(said.get("mcp.client.process_id"))
+            renamed["mcp"] = _mcp(said, bodies)
     if kind == "http.message":
         # Its status is that of the head alone, and says nothing of how the body ended.
         del renamed["status"]
     return renamed
+
+
+def _mcp(said: dict[str, str], bodies: Json) -> Json:
+    asked, answered = (
+        bodies.get(said.get(f"mcp.{each}.action_id", "")) or {} for each in ("request", "response")
+    )
+    content = answered.get("result", {}).get("content")
+    return {
+        "tool": said.get("mcp.tool.name", ""),
+        "server": said.get("mcp.server.name"),
+        "arguments": asked.get("params", {}).get("arguments"),
+        "result": content and "\n".join(part["text"] for part in content if "text" in part),
+    }
 
 
 def _arguments(said: dict[str, str]) -> list[str]:

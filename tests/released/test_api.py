@@ -40,7 +40,7 @@ def breaks(released, now):
 
 
 def test_every_name_that_the_docs_import_is_held():
-    pages = [shipped() / "README.md", *(shipped() / "docs").glob("*.md")]
+    pages = [shipped() / "README.md", *(shipped() / "docs").rglob("*.md")]
     examples = [code for page in pages for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.S)]
     imported = {
         f"{node.module}:{alias.name}"

@@ -180,6 +180,15 @@ def test_a_saved_recording_is_small_masked_and_enough(tmp_path):
     assert (done.returncode, done.differences, done.matched) == (0, [], 13)
 
 
+@pytest.mark.parametrize("status", ["null", "20"])
+def test_a_reply_whose_status_was_edited_away_is_refused(first, tmp_path, status):
+    saved = tmp_path / "saved.json"
+    text = run("export", first.trace, "--format=recording", text=True).stdout
+    saved.write_text(text.replace('"status":200', f'"status":{status}', 1))
+    done = Place(tmp_path).replay(saved, ["true"])
+    assert (done.returncode, "no valid HTTP status" in done.stderr) == (2, True)
+
+
 def test_a_real_key_is_not_told_in_a_difference(first, tmp_path):
     key = "sk-another-Zq7vK2mW9xR4tB8nL5cJ3hF6"
     place = Place(tmp_path, {"work/tests.txt": key})

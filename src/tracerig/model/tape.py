@@ -93,6 +93,10 @@ def read_tape(file: Path) -> Tape:
     places = (at if isinstance(at, list) else [at] for call in tape.calls for at in call.request.values())
     if not all(0 <= each < len(tape.values) for listed in places for each in listed):
         raise InputError(f"a request in {file} names a value that is not there.", _MEND)
+    for each in (*tape.calls, *tape.others):
+        status = each.reply.status
+        if each.reply.body if status is None else not 100 <= status <= 999:
+            raise InputError(f"a reply to {each.path} in {file} has no valid HTTP status.", _MEND)
     return tape
 
 

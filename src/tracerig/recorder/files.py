@@ -1,6 +1,7 @@
 """Turns the engine's file events into actions, of which a scan of a large tree gives only so many."""
 
 import errno
+import functools
 import os
 import time
 from collections import Counter
@@ -14,7 +15,7 @@ from tracerig.recorder.naming import Clue
 from tracerig.recorder.processes import Process
 from tracerig.recorder.tools import Deed, Tools
 from tracerig.tracefile.kinds.file import BulkRead, FileModify, FileRead, FileWrite, is_under
-from tracerig.tracefile.records import Action, Diagnostic, Run
+from tracerig.tracefile.records import Action, Diagnostic
 from tracerig.tracefile.writer import Writer
 
 _ROLE = "command.contains_file_access"
@@ -28,7 +29,7 @@ _MOST_OPEN, _LOOK_SECONDS = 1024, 0.25
 
 class _Reads(Struct):
     listed: set[tuple[str, str, int]] = set()
-    by_area: Counter[str] = field(default_factory=Counter)
+    by_area: Counter[tuple[str, int, str]] = field(default_factory=Counter)
     bulk: Action | None = None
     folder: str = ""
     count: int = 0
@@ -123,7 +124,9 @@ class Files:
         reads = self._reads.get(process) or self._reads.setdefault(process, _Reads())
         if (key := (event.path, event.change, event.error)) in reads.listed:
             return False
-        area = f"{event.change} {event.error} {_area(event.path, self._run)}"
+        folder, _, name = event.path.rpartition("/")
+        alike = event.path if name.startswith(".") else f"{folder}/-"
+        area = event.change, event.error, _area(alike, self._run.folder, self._run.home)
         so_far = reads.by_area[area]
         if (so_far < _IN_AN_AREA and len(reads.listed) < _IN_ALL) or (
             so_far < _ALWAYS and len(reads.by_area) < _MOST_AREAS
@@ -136,7 +139,7 @@ class Files:
             reads.folder = os.path.dirname(event.path)
             reads.bulk = process.child(event.time_ns, BulkRead(folder="", count=0), _ROLE)
             self._writer.add_action(reads.bulk)
-        elif not event.path.startswith(f"{reads.folder}/"):
+        elif folder != reads.folder and not folder.startswith(f"{reads.folder}/"):
             reads.folder = os.path.commonpath([reads.folder, event.path])
         reads.bulk.end_ns = event.time_ns
         return False
@@ -182,9 +185,10 @@ def _is_noise(event: Touched) -> bool:
     return not event.path.startswith("/") or (event.folder and event.error == errno.EEXIST)
 
 
-def _area(path: str, run: Run) -> str:
+@functools.lru_cache(_MOST_AREAS)
+def _area(path: str, *bases: str | None) -> str:
     """An entry of the working folder or of HOME, or else the top of a tree. Plain files there share one."""
-    base = next((each for each in (run.folder, run.home) if each and is_under(path, each)), None)
+    base = next((each for each in bases if each and is_under(path, each)), None)
     if base is None:
         return "/".join(path.split("/", 3)[:-1])
     first, deeper, _ = path[len(base) :].lstrip("/").partition("/")

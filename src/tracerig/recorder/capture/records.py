@@ -132,7 +132,7 @@ class Translator:
             record.pid,
             _CHANGES[change],
             _tidied(path),
-            source=_tidied(source) or None,
+            source=_tidied(source) if source else None,
             error=record.value,
             folder=change != record.tag,
             replaced=change == lib.FILE_REPLACED,

@@ -133,14 +133,19 @@ static void report(Task *task, int change, long result, const char *paths, size_
     emit(record, paths, size);
 }
 
+static bool is_regular(const char *path) {
+    struct stat file;
+    return !stat(path, &file) && S_ISREG(file.st_mode) && file.st_nlink;
+}
+
 /* The new descriptor says where a path led. */
 static void opened(Task *task, uint64_t flags, long fd) {
     char link[PREFIX_BYTES], path[PATH_MAX];
-    struct stat file;
     sprintf(link, "/proc/%d/fd/%ld", task->tid, fd);
     inject_reveal(task);
-    if (stat(link, &file) || !S_ISREG(file.st_mode) || !file.st_nlink) return;
     size_t size = read_link(link, path) + 1;
+    /* The link is the slower way, but it also leads into another mount namespace. */
+    if (path[0] != '/' || !(is_regular(path) || is_regular(link))) return;
     FileChange change = change_by_opening(task, flags);
     if (change == FILE_OPENED && (flags & O_ACCMODE) == O_RDWR) report(task, FILE_READ, 0, path, size);
     report(task, (int)change, 0, path, size);

@@ -154,12 +154,13 @@ Launch engine_launch(char **argv, char **envp, const Hooks *given, const Setting
 
 void engine_run(void) {
     signals_listen(true);
-    for (;;) {
+    for (bool scanning = false;;) {
         int status;
-        pid_t tid = wait_next(&status);
+        pid_t tid = wait_next(&status, scanning);
         if (tid < 0 && errno != EINTR) break;
         rings_drain();
         Task *task = tid > 0 ? task_find(tid) : NULL;
+        scanning = files_wanted == FILES_ALL && task && file_call_of(task);
         if (tid > 0 && !WIFSTOPPED(status)) {
             if (task) on_death(task, status);
         } else if (tid > 0 && ending_kills()) {

@@ -80,7 +80,7 @@ void tasks_clear(void);
 void process_reset(Process *process);
 void process_exited(Process *process, int status);
 
-pid_t wait_next(int *status);
+pid_t wait_next(int *status, bool soon);
 bool wait_for(pid_t tid, int *status);
 void wait_defer(pid_t tid, int status);
 bool wait_is_dead(pid_t tid);

@@ -1,5 +1,8 @@
 /* Waiting for tracees. Only this thread's children are seen, so the host program keeps its own. */
+#include "queue.h"
 #include "tasks.h"
+
+#include <sched.h>
 
 enum { WAIT_FLAGS = __WALL | __WNOTHREAD };
 
@@ -20,9 +23,26 @@ static pid_t take_deferred(size_t index, int *status) {
     return taken.tid;
 }
 
-/* As waitpid: -1 with EINTR at a tick, and with ECHILD when the tree is gone. */
-pid_t wait_next(int *status) {
-    return deferred.count ? take_deferred(0, status) : waitpid(-1, status, WAIT_FLAGS);
+/* Cheaper than sleeping and being woken, unless the core goes to other work meanwhile. 0 if none came. */
+static pid_t poll_briefly(int *status) {
+    enum { TRIES = 50, SLOW_MS = 2, REST_MS = 100 };
+    static int64_t rests_until;
+    int64_t began = monotonic_ms();
+    pid_t tid = 0;
+    for (int tries = 0; !tid && tries < TRIES && began >= rests_until; tries++) {
+        sched_yield();
+        tid = waitpid(-1, status, WAIT_FLAGS | WNOHANG);
+        if (monotonic_ms() - began >= SLOW_MS) rests_until = monotonic_ms() + REST_MS;
+    }
+    return tid;
+}
+
+/* As waitpid: -1 with EINTR at a tick, and with ECHILD when the tree is gone. `soon` expects a stop at once.
+ */
+pid_t wait_next(int *status, bool soon) {
+    if (deferred.count) return take_deferred(0, status);
+    pid_t tid = soon ? poll_briefly(status) : 0;
+    return tid ? tid : waitpid(-1, status, WAIT_FLAGS);
 }
 
 /* Waits for any task, not only `tid`: a dead leader is reported only once its threads are reaped. */

@@ -168,6 +168,9 @@ def _reasoning(message: Object) -> str:
 def _turn(message: Object) -> said.Turn:
     if message.get("role") == "tool":
         return said.Turn("tool", (turns.tool_result(message.get("content"), message.get("tool_call_id")),))
+    # Every request repeats the whole history, and most of it is like this.
+    if message.keys() == {"role", "content"} and isinstance(message["content"], str):
+        return turns.turn(message["role"], message["content"], openai_part, [])
     more: list[said.Part] = [said.Reasoning(thought)] if (thought := _reasoning(message)) else []
     for call in _calls(message):
         target = as_object(call.get("function") or call.get("custom"))

@@ -36,8 +36,8 @@ def test_an_agent_that_refuses_2_or_answers_in_the_draft_is_asked_once_for_1(sta
 
 
 def test_the_task_is_not_given_to_an_agent_that_cannot_be_held_to_the_mode(start):
-    # The stand-in's answer to a config option says that its mode is still `default`.
-    ignored = start("--permission-mode", "plan")
+    unmoved = {"configOptions": [{"id": "mode", "currentValue": "default"}]}
+    ignored = start("--permission-mode", "plan", results={"session/set_config_option": unmoved})
     absent = start("--permission-mode", "dontAsk", results=with_modes("build", "review"))
     refused = start(
         *("--permission-mode", "default"),

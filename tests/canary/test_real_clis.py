@@ -6,10 +6,12 @@ import re
 
 import pytest
 
+from tests.recorder.helpers import tracerig
+from tests.replay.helpers import AGENT, Place
 from tracerig.agents.agent import Agent
 from tracerig.agents.turn import Turn
 from tracerig.agents.vendors import Endpoint, find_vendor
-from tracerig.model.script import Script
+from tracerig.model.script import Script, Tool
 from tracerig.process import Network
 from tracerig.provider import Provider
 from tracerig.toolchains import build, recipes
@@ -32,8 +34,8 @@ def real(vendor, script, folder):
             bin_dirs=artifact.bin_dirs,
         )
 
-        def run(prompt, *args, resume=None):
-            with Turn(dataclasses.replace(agent, args=args), prompt, folder, resume=resume) as turn:
+        def run(prompt, *args, **options):
+            with Turn(dataclasses.replace(agent, args=args), prompt, folder, **options) as turn:
                 return turn.wait()
 
         yield provider, run
@@ -46,6 +48,20 @@ def test_claude_is_refused_permission_at_once_unless_its_arguments_grant_it(tmp_
         # The option takes any number of values, and must not swallow the prompt.
         assert run("Make it.", "--allowedTools", "Bash").problems == ()
         assert (tmp_path / "made").exists()
+
+
+def test_opencode_is_not_stopped_at_a_tool_call_whose_reason_is_stop(tmp_path):
+    script = Script(text="All done.", tools=(Tool(name="bash", arguments={"command": "true"}),))
+    recorded = Place(tmp_path / "first").record(script, [*AGENT, "go"])
+    replies, reason = (
+        tracerig("export", recorded.trace, "--format=recording", text=True).stdout,
+        r"reason\":\"",
+    )
+    assert f"{reason}tool_calls" in replies
+    (file := tmp_path / "replies.json").write_text(replies.replace(f"{reason}tool_calls", f"{reason}stop"))
+    with real("opencode", Script(recording=str(file)), tmp_path) as (_, run):
+        outcome = run("go", linger=0.001)
+    assert (outcome.count("tool_result"), outcome.text) == (1, "All done.")
 
 
 def test_codex_resumes_in_the_folder_of_a_flag_that_resume_rejects(tmp_path):

@@ -125,12 +125,14 @@ signal.signal(signal.SIGTSTP, suspend)
 def test_ctrl_z_stops_the_job_and_fg_resumes_it(tmp_path, preamble):
     program = tmp_path / "program.py"
     program.write_text(
-        f"import os, signal\n{preamble}\nprint('ready', os.isatty(0))\nprint(input().upper())\n"
+        f"import os, signal\n{preamble}\nprint('ready', os.isatty(0), os.getpid())\nprint(input().upper())\n"
     )
     with Terminal(["sh", "-i"]) as terminal:
         terminal.expect("prompt>")
         terminal.type(" ".join(tracer([python("")[0], program])) + "\n")
         terminal.expect("ready True")
+        # Python would put off the handler of a signal that came just before its read.
+        await_state(int(terminal.expect("\n")), psutil.STATUS_SLEEPING)
         terminal.type("\x1a")
         assert ("tidying up" in terminal.expect("Stopped")) == bool(preamble)
         terminal.expect("prompt>")

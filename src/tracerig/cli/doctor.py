@@ -17,6 +17,9 @@ from tracerig.suite.builds import recipes_of
 from tracerig.suite.rehearsal import rehearse
 from tracerig.toolchains import Status, status
 
+_PLAIN_CALL = "provider", "it started, and answered a call over HTTPS"
+_TRACED_CALL = "probes", "the built-in tracer read that call through a probe in Python's TLS library"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     pass
@@ -30,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
         else:
             fallback = "Until then, proxy variables point outside traffic at a closed port."
             _say("warning", "network namespace", f"{network.reason}\n{fallback}")
-        can_serve = _provider(network)
-        can_trace = can_trace and can_serve and _probes(network)
+        can_serve = _rehearsed(network, traced=False)
+        can_trace = can_trace and can_serve and _rehearsed(network, traced=True)
     _cache()
     print()
     _cases(can_serve)
@@ -53,23 +56,14 @@ def _engine() -> bool:
     return True
 
 
-def _provider(network: Network) -> bool:
+def _rehearsed(network: Network, *, traced: bool) -> bool:
+    subject, shown = _TRACED_CALL if traced else _PLAIN_CALL
     try:
-        rehearse(network, traced=False)
+        rehearse(network, traced=traced)
     except TracerigError as error:
-        _say("missing", "provider", str(error))
+        _say("missing", subject, str(error))
         return False
-    _say("ok", "provider", "it started, and answered a call over HTTPS")
-    return True
-
-
-def _probes(network: Network) -> bool:
-    try:
-        rehearse(network, traced=True)
-    except TracerigError as error:
-        _say("missing", "probes", str(error))
-        return False
-    _say("ok", "probes", "the built-in tracer read that call through a probe in Python's TLS library")
+    _say("ok", subject, shown)
     return True
 
 

@@ -136,7 +136,7 @@ class Files:
             return True
         reads.count += 1
         if reads.bulk is None:
-            reads.folder = os.path.dirname(event.path)
+            reads.folder = folder or "/"
             reads.bulk = process.child(event.time_ns, BulkRead(folder="", count=0), _ROLE)
             self._writer.add_action(reads.bulk)
         elif folder != reads.folder and not folder.startswith(f"{reads.folder}/"):

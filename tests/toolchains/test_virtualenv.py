@@ -53,6 +53,10 @@ def test_the_pins_decide_and_are_part_of_the_key(recipe, project):
     )
 
 
+def test_packages_are_compiled_before_their_first_use(demo):
+    assert list(build(demo).path.parent.parent.rglob("demo_lib.*.pyc"))
+
+
 def test_a_moved_cache_is_not_trusted(demo, cache, tmp_path, monkeypatch):
     build(demo)
     monkeypatch.setenv("TRACERIG_CACHE", str(cache.rename(tmp_path / "moved")))

@@ -72,8 +72,8 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
 
     def _installed(self, base: Python, cache: Cache) -> Path:
         wanted = [*self.requirements, *self.added]
-        # A tracer imports every SDK at each start, and the workloads write no bytecode.
-        compiled = ["--compile-bytecode"] if self.added else []
+        # A workload that writes no bytecode would compile its SDK again at each start.
+        options = ["--compile-bytecode"]
 
         def install(job: Job) -> None:
             uv, env = tools.find("uv", cache).path, _uv_environment(cache)
@@ -91,15 +91,13 @@ class VirtualenvRecipe(Recipe, frozen=True, kw_only=True, tag="virtualenv"):
                 pins = ["--constraints", "resolved.txt"]
             # uv does not look at a checkout's sources to see whether its build is out of date.
             fresh = [f"--refresh-package={Requirement(each).name}" for each in wanted if " @ file:" in each]
-            job.run(
-                [uv, "pip", "install", "--python", job.folder, *pins, *fresh, *compiled, *wanted], env=env
-            )
+            job.run([uv, "pip", "install", "--python", job.folder, *pins, *fresh, *options, *wanted], env=env)
             if not (job.folder / "bin" / self.program).exists():
                 raise job.failure(f"the environment has no bin/{self.program}.")
 
         pinned = contents(self.folder, filter(None, [self.constraints, *self.preferred]))
         inputs = [wanted, pinned, self.program, base.base, base.version, *filter(None, [self.revision])]
-        inputs += [*local_revisions(wanted), *compiled, *variables(_SETTINGS)]
+        inputs += [*local_revisions(wanted), *options, *variables(_SETTINGS)]
         # A key sorts the files by name, which hides any other order of precedence.
         if self.preferred and (order := [self.constraints, *self.preferred]) != sorted(pinned):
             inputs.append(order)

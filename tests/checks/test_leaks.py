@@ -24,6 +24,7 @@ from tests.checks.helpers import (
     run,
 )
 from tracerig.checks import judge
+from tracerig.checks.search import Haystack
 from tracerig.errors import InputError
 from tracerig.model.evidence import Evidence, Program
 from tracerig.model.ledger import Ledger
@@ -83,6 +84,15 @@ def test_a_key_that_is_hidden_only_at_its_ends():
 
 def test_a_hint_of_the_key_is_no_leak():
     passes(keeping(f"{KEY[:8]}...{KEY[-4:]}".encode()), "secrets")
+
+
+def test_a_long_needle_counts_only_when_it_is_whole():
+    needle = bytes(range(256)) * 100
+    assert Haystack(keeping(needle[:-1])).find({needle: "as it is"}) == {}
+    assert Haystack(keeping(needle.replace(b"\0", b"\1"))).find({needle: "as it is"}) == {}
+    assert Haystack(keeping(needle[:99] + needle)).find({b"absent": "never", needle: "as it is"}) == {
+        "the tracer's log": "as it is in the tracer's log, at byte 99"
+    }
 
 
 def test_a_key_in_any_part_of_the_evidence():

@@ -1,10 +1,11 @@
 """Looking for something in all that a tracer kept: its evidence, and its files."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import hyperscan
 import msgspec
 from msgspec.structs import replace
 
@@ -14,18 +15,38 @@ from tracerig.checks.subject import Subject
 from tracerig.errors import InputError
 
 MOST_BYTES_OF_FILES = 512 * 2**20
-_BYTES = bytes(range(256))
+# Of a needle, which may be a whole reply and so too long for Hyperscan.
+_HEAD = 32
 
 
 class _Straw(NamedTuple):
     place: str
     layer: Layer
-    # The bytes that it does not have. Most needles have one of them, and need not be looked for.
-    absent: frozenset[int]
 
     def __str__(self) -> str:
         through = self.layer.through
         return f"{self.place}, inside {' and then '.join(through)}" if through else self.place
+
+
+class _Sieve:
+    """A key has some 180 spellings. One pass over the data rules out nearly all of them."""
+
+    def __init__(self, needles: Iterable[bytes]) -> None:
+        self._needles = list(needles)
+        self._database = hyperscan.Database()
+        heads = [_without_zeros(needle[:_HEAD]) for needle in self._needles]
+        self._database.compile(heads, flags=hyperscan.HS_FLAG_SINGLEMATCH, literal=True)
+
+    def candidates(self, data: bytes) -> list[bytes]:
+        """The needles that may be in `data`, in their own order."""
+        numbers: list[int] = []
+        self._database.scan(_without_zeros(data), lambda number, *_: numbers.append(number))
+        return [self._needles[number] for number in sorted(numbers)]
+
+
+def _without_zeros(data: bytes) -> bytes:
+    """Hyperscan's binding cuts a literal at its first zero byte."""
+    return data.replace(b"\0", b"\1")
 
 
 class Haystack:
@@ -57,7 +78,7 @@ class Haystack:
         for place, data in places.items():
             try:
                 for layer in layers(data, budget, places.get(f"{place}-wal", b"")):
-                    self._straws.append(_Straw(place, layer, frozenset(_BYTES.translate(None, layer.data))))
+                    self._straws.append(_Straw(place, layer))
             except Unopened as reason:
                 self._unopened.append(f"{place} could not be searched in full: {reason}")
         self.extent = ", ".join(
@@ -71,12 +92,14 @@ class Haystack:
     def find(self, needles: Mapping[bytes, str]) -> dict[str, str]:
         """For each place that has a needle, how and where the first one is kept."""
         found: dict[str, str] = {}
+        sieve = _Sieve(needles)
         for straw in self._straws:
             data, through = straw.layer
-            for needle, name in () if straw.place in found else needles.items():
-                if straw.absent.isdisjoint(needle) and (at := data.find(needle)) >= 0:
+            for needle in () if straw.place in found else sieve.candidates(data):
+                if (at := data.find(needle)) >= 0:
                     exact = not (through or straw.place in self._streams)
-                    found[straw.place] = f"{name} in {straw}" + (f", at byte {at:,}" if exact else "")
+                    where = f"{straw}, at byte {at:,}" if exact else straw
+                    found[straw.place] = f"{needles[needle]} in {where}"
                     break
         return found
 

@@ -30,7 +30,7 @@ from tests.decode.helpers import (
     response_events,
 )
 from tests.decode.oversized import CASES
-from tracerig.recorder.decode import Decoder, limits
+from tracerig.recorder.decode import Decoder, jsonvalue, limits
 
 
 def run_python(root, *arguments):
@@ -165,3 +165,13 @@ def test_libraries_load_when_first_needed(pytestconfig):
     """
     loaded = run_python(pytestconfig.rootpath, "-c", program)
     assert not {"hpack", "wsproto", "brotli", "zstandard"} & set(loaded)
+
+
+@pytest.mark.parametrize("depth", [limits.JSON_DEPTH, 100_000])
+@pytest.mark.parametrize("core", [b"1", b'"\\ud800"'])
+def test_depth_is_limited_in_a_whole_array_and_in_a_cut_one(depth, core):
+    whole = b"[" + b'{"a":' * depth + core + b"}" * depth + b"]"
+    with pytest.raises(limits.Unreadable, match="nested deeper"):
+        jsonvalue.parse(whole)
+    with pytest.raises(limits.Unreadable, match="nested deeper"):
+        list(jsonvalue.leading_elements(whole[:-1] + b',{"cu'))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -19,10 +18,10 @@ SHORT = 2 * limits.JSON_DEPTH
 _decode = msgspec.json.Decoder().decode
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
-_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _BETWEEN_ELEMENTS = re.compile(r"[\s,]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LARGEST_COUNT = 2**53
+_TOO_DEEP = f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH}"
 
 
 class NotJson(Unreadable):
@@ -31,8 +30,16 @@ class NotJson(Unreadable):
 
 def parse(data: bytes | bytearray) -> Any:
     """Raises Unreadable past a limit, and otherwise NotJson."""
-    if len(data) > SHORT:
-        _check_limits(data)
+    if len(data) <= SHORT:
+        return _loaded(data)
+    _check_size(data)
+    try:
+        return _shallow(_loaded(data))
+    except RecursionError:
+        raise Unreadable(_TOO_DEEP) from None
+
+
+def _loaded(data: bytes | bytearray) -> Any:
     try:
         return _decode(data)
     except ValueError:
@@ -55,7 +62,7 @@ def parse_without(data: bytes | bytearray, unread: tuple[str, ...]) -> Any:
 
 def leading_elements(data: bytes | bytearray) -> Iterator[Any]:
     """The whole elements of an array that was cut short."""
-    _check_limits(data)
+    _check_size(data)
     source = data.decode("utf-8", "replace")
     decoder = json.JSONDecoder()
     position = source.find("[") + 1
@@ -64,16 +71,28 @@ def leading_elements(data: bytes | bytearray) -> Iterator[Any]:
             value, position = decoder.raw_decode(source, gap.end())
         except ValueError:
             return
-        yield _storable(value)
+        except RecursionError:
+            raise Unreadable(_TOO_DEEP) from None
+        yield _storable(_shallow([value])[0])
 
 
 def _storable(value: Any) -> Any:
     return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
-def _check_limits(data: bytes | bytearray) -> None:
-    """Measure the structure before anything is built from it."""
-    if len(data) <= limits.JSON_VALUES and data.count(b"[") + data.count(b"{") <= limits.JSON_DEPTH:
+def _shallow(value: Any) -> Any:
+    """A conversation is mostly long strings, so walking it is much quicker than scanning its bytes."""
+    level: list[Any] = [[value]]
+    for _ in range(limits.JSON_DEPTH + 1):
+        inner = (each.values() if type(each) is dict else each for each in level)
+        if not (level := [each for values in inner for each in values if type(each) in (dict, list)]):
+            return value
+    raise Unreadable(_TOO_DEEP)
+
+
+def _check_size(data: bytes | bytearray) -> None:
+    """Count the values before anything is built from them."""
+    if len(data) <= limits.JSON_VALUES or sum(map(data.count, b",[{")) <= limits.JSON_VALUES:
         return
     too_many = Unreadable(f"the JSON has more values than the limit of {limits.JSON_VALUES:,}")
     marks = bytes(data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE))
@@ -84,9 +103,6 @@ def _check_limits(data: bytes | bytearray) -> None:
         structure += outside_strings
     if len(structure) - structure.count(b"]") - structure.count(b"}") > limits.JSON_VALUES:
         raise too_many
-    steps = memoryview(structure.translate(_DEPTH_STEPS, b",")[: 2 * limits.JSON_VALUES]).cast("b")
-    if max(accumulate(steps), default=0) > limits.JSON_DEPTH:
-        raise Unreadable(f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH}")
 
 
 def as_text(value: Any) -> str:

@@ -27,3 +27,19 @@ def test_a_fault_of_our_own_cannot_be_taken_for_a_verdict(monkeypatch, capsys):
     monkeypatch.setattr("tracerig.cli.list.all_cases", lambda: 1 / 0)
     assert cli.main(["list"]) == 2
     assert "ZeroDivisionError" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("value", ["-1", "nan", "inf", "7s"])
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("swarm stop a --grace", "a number of seconds"),
+        ("provider --timeout-seconds", "a number of seconds"),
+        ("swarm log a --last", "a count"),
+        ("trace --expect-calls", "a count"),
+    ],
+)
+def test_a_bad_number_is_named_with_what_was_wanted(capsys, words, wanted, value):
+    with pytest.raises(SystemExit):
+        cli.main(f"{words}={value}".split())
+    assert f"'{value}' is not {wanted}" in capsys.readouterr().err

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from tracerig.agents.acp.result import Ended
 from tracerig.agents.acp.settings import Options
-from tracerig.cli._text import utf8_text
+from tracerig.cli._values import utf8_text
 from tracerig.errors import suggest
 
 _MODES = ("bypassPermissions", "acceptEdits", "default", "auto", "dontAsk", "plan")

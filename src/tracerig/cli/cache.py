@@ -2,12 +2,12 @@
 
 import argparse
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from tracerig.cli._values import duration
 from tracerig.errors import InputError
 from tracerig.paths import cache_dir
 from tracerig.toolchains.pruning import Item, items, prune
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     age.add_argument(
         "--older-than",
         metavar="DAYS",
-        type=_days,
+        type=lambda text: duration(text, "days"),
         help=f"prune what has not been used for this long (default: {_DEFAULT_DAYS})",
     )
     age.add_argument(
@@ -84,13 +84,3 @@ def _total(some: Sequence[Item]) -> str:
 
 def _megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
-
-
-def _days(text: str) -> float:
-    try:
-        days = float(text)
-    except ValueError:
-        days = math.nan
-    if not 0 <= days < math.inf:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number of days, such as 7")
-    return days

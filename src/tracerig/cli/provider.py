@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import math
 import os
 import select
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from tracerig.cli._text import utf8_text
+from tracerig.cli._values import duration, utf8_text
 from tracerig.model.script import Script, read_script
 from tracerig.provider import server
 from tracerig.provider.settings import Settings, Upstream
@@ -67,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--response-chunk-delay-seconds",
         dest="delay_seconds",
-        type=_seconds,
+        type=duration,
         metavar="SECONDS",
         help="time between events",
     )
@@ -89,7 +88,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--timeout-seconds",
         dest="upstream_timeout_seconds",
-        type=_seconds,
+        type=duration,
         default=usual.timeout_seconds,
         metavar="SECONDS",
         help="how long the upstream may be silent (default: %(default)s)",
@@ -126,13 +125,6 @@ def _announce(lines: str) -> None:
     if select.select([], [sys.stdout], [], 0)[1]:
         with contextlib.suppress(BrokenPipeError):
             os.write(sys.stdout.fileno(), os.fsencode(lines + "\n"))
-
-
-def _seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds")
 
 
 def _between(least: int, most: int) -> Callable[[str], int]:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +12,7 @@ import msgspec
 from tracerig.agents.swarm import Event, Info, NotReady, Sent, Swarm, TimedOut
 from tracerig.agents.swarm.supervisor import GRACE_SECONDS, READY_SECONDS
 from tracerig.agents.vendors import vendor_names
+from tracerig.cli._values import count, duration
 from tracerig.errors import InputError, TracerigError
 
 _TIMED_OUT = 124
@@ -99,7 +99,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentP
     log = command("log", _log)
     log.add_argument("id", metavar="ID")
     log.add_argument("-f", "--follow", action="store_true", help="go on until the agent ends")
-    log.add_argument("-n", "--last", metavar="N", type=_count, help="begin at the last N events")
+    log.add_argument("-n", "--last", metavar="N", type=count, help="begin at the last N events")
 
     stop = command("stop", _stop)
     stop.add_argument("ids", metavar="ID", nargs="*")
@@ -285,16 +285,5 @@ def _text(given: str) -> str:
 
 
 def _add_seconds(parser: argparse.ArgumentParser, flag: str, default: float | None, summary: str) -> None:
-    def seconds(text: str) -> float:
-        if not 0 <= float(text) < math.inf:
-            raise ValueError
-        return float(text)
-
     summary += "" if default is None else f" (default: {default:g})"
-    parser.add_argument(flag, metavar="SECONDS", type=seconds, default=default, help=summary)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"'{text}' is not a count")
-    return int(text)
+    parser.add_argument(flag, metavar="SECONDS", type=duration, default=default, help=summary)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tracerig.cli._ending import end_as, say
+from tracerig.cli._values import count
 from tracerig.errors import InputError
 from tracerig.present.text import count_of, tally_of
 from tracerig.recorder import Trace, open_trace
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--expect-calls",
         metavar="N",
-        type=_count,
+        type=count,
         help=f"exit {_EXPECTATION_NOT_MET} if there were fewer LLM calls, or the trace is degraded",
     )
     parser.add_argument(
@@ -109,8 +110,8 @@ def _warner() -> Callable[[str], None]:
 
 
 def _undecoded(trace: Trace) -> str:
-    count = sum(diagnostic.count for diagnostic in trace.diagnostics if diagnostic.code == "unknown-api")
-    return f", and perhaps {count} more in an API that is not decoded" if count else ""
+    more = sum(diagnostic.count for diagnostic in trace.diagnostics if diagnostic.code == "unknown-api")
+    return f", and perhaps {more} more in an API that is not decoded" if more else ""
 
 
 def _other_traffic(trace: Trace) -> str:
@@ -140,9 +141,3 @@ def _summarise(path: Path) -> tuple[int, bool]:
     if len(faults) > _DIAGNOSTICS_SHOWN:
         say(f"and {len(faults) - _DIAGNOSTICS_SHOWN} more: see tracerig show {path}")
     return tally.total() - tally["prewarm"], clean
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"'{text}' is not a count")
-    return int(text)

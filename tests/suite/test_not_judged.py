@@ -149,6 +149,13 @@ def test_a_scale_that_makes_no_sense_is_refused(tmp_path, scale):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_variable_that_is_no_number_is_named(tmp_path):
+    env = os.environ | {"TRACERIG_TIME_SCALE": "2,5"}
+    done = tracerig("check", write_case(tmp_path), "--out", tmp_path / "out", env=env)
+    assert done.returncode == 2
+    assert "TRACERIG_TIME_SCALE is '2,5'" in done.stderr
+
+
 def test_a_canary_s_turn_that_runs_out_of_time_is_not_judged(tmp_path, monkeypatch):
     (case := tmp_path / "slow").mkdir()
     drive = '[drive]\ndriver = "canary"\nvendor = "claude"\nargs = ["--fault=hang"]'

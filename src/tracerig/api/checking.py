@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tracerig import suite
 from tracerig.errors import InputError
 from tracerig.model.result import Level, Result, Results
-from tracerig.process import TIME_SCALE
+from tracerig.process import read_time_scale
 from tracerig.suite.options import new_seed
 from tracerig.suite.runner import applying
 from tracerig.tracers import DEFAULT_TRACER
@@ -52,7 +52,7 @@ def check(
             strict=strict,
             seed=new_seed() if seed is None else seed,
             seed_per_case=seed is None,
-            time_scale=_usual_time_scale() if time_scale is None else time_scale,
+            time_scale=read_time_scale() if time_scale is None else time_scale,
             levels=tuple(levels),
             runs=tuple(runs),
             known_failures=Path(known_failures) if known_failures else None,
@@ -79,10 +79,3 @@ def _claimed(folder: Path) -> Iterator[str]:
             cause = "another check is writing there" if isinstance(error, BlockingIOError) else error.strerror
             raise InputError(f"cannot use {folder}: {cause}.", "Give `out` another folder.") from None
         yield os.path.abspath(folder)
-
-
-def _usual_time_scale() -> float:
-    try:
-        return float(os.environ.get(TIME_SCALE) or 1)
-    except ValueError:
-        raise InputError(f"{TIME_SCALE} is not a number.", "Set it to one such as 2.5.") from None

@@ -4,29 +4,19 @@ Exits 0 when nothing failed and something passed, 1 otherwise, and 2 on bad inpu
 """
 
 import argparse
-import os
 import signal
 from pathlib import Path
 
 from tracerig.checks import SABOTAGE
 from tracerig.errors import InputError
 from tracerig.model.result import LEVELS
-from tracerig.process import TIME_SCALE, interrupted_once
+from tracerig.process import TIME_SCALE, interrupted_once, read_time_scale
 from tracerig.report.terminal import console, render
 from tracerig.report.text import tally
 from tracerig.suite import Options, check, find_cases, recheck
 from tracerig.suite.options import new_seed
 from tracerig.suite.runner import applying
 from tracerig.tracers import DEFAULT_TRACER, tracer_names
-
-
-def _factor(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number. Give the flag, or {TIME_SCALE}, one such as 2.5"
-        ) from None
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,8 +54,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="draws markers, key, replies and usage (default: random)")
     add(
         "--time-scale",
-        type=_factor,
-        default=os.environ.get(TIME_SCALE) or 1,
         metavar="FACTOR",
         help=f"multiply every time limit, for a slow machine (default: ${TIME_SCALE}, or 1)",
     )
@@ -108,7 +96,7 @@ def run(args: argparse.Namespace) -> int:
         strict=args.strict,
         seed=new_seed() if args.seed is None else args.seed,
         seed_per_case=args.seed is None and len(cases) > 1,
-        time_scale=args.time_scale,
+        time_scale=read_time_scale(args.time_scale),
         levels=tuple(args.level),
         runs=tuple(args.run),
         known_failures=args.known_failures,

@@ -3,7 +3,7 @@
 from tracerig.process.environment import clean_environment, python_module, require_startable, tracing
 from tracerig.process.helper import entering
 from tracerig.process.interrupts import interrupted_once
-from tracerig.process.limits import TIME_SCALE, OutOfTime, scale_environment
+from tracerig.process.limits import TIME_SCALE, OutOfTime, read_time_scale, scale_environment
 from tracerig.process.network import Network
 from tracerig.process.output import Completed, complete, tail
 from tracerig.process.spool import Spool
@@ -23,6 +23,7 @@ __all__ = [
     "interrupted_once",
     "python_module",
     "raise_if_aborted",
+    "read_time_scale",
     "require_startable",
     "scale_environment",
     "tail",

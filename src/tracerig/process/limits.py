@@ -2,9 +2,18 @@
 
 import os
 
-from tracerig.errors import TracerigError
+from tracerig.errors import InputError, TracerigError
 
 TIME_SCALE = "TRACERIG_TIME_SCALE"
+
+
+def read_time_scale(given: str | None = None) -> float:
+    text = (os.environ.get(TIME_SCALE) or "1") if given is None else given
+    try:
+        return float(text)
+    except ValueError:
+        where = TIME_SCALE if given is None else "--time-scale"
+        raise InputError(f"{where} is {text!r}, which is not a number.", "Give one such as 2.5.") from None
 
 
 def scale_environment(time_scale: float) -> dict[str, str]:

@@ -79,7 +79,8 @@ def cli(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, "tasks", "tests", extras="live")
-    session.run("pytest", *(session.posargs or [f"--numprocesses={min(CORES, 8)}", "--quiet"]))
+    usual = [f"--numprocesses={min(CORES, 8)}", "--quiet", "--durations=40"]
+    session.run("pytest", *(session.posargs or usual))
 
 
 @nox.session(default=False)

@@ -14,7 +14,8 @@ url, prompt = sys.argv[1:3]
 body = {"model": "tracerig-model", "messages": [{"role": "user", "content": prompt}]}
 headers = {"Authorization": "Bearer " + os.environ["KEY"], "Content-Type": "application/json"}
 request = urllib.request.Request(url + "/v1/chat/completions", json.dumps(body).encode(), headers)
-print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"], flush=True)
+text = json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+print(text, flush=True)
 exec("".join(sys.argv[3:]))
 """
 

@@ -65,7 +65,38 @@ def test_spans_in_an_unknown_convention_are_named(tmp_path):
     body = 'env = { SPANS = "${otlp_endpoint}/v1/traces" }'
     status, verdicts, detail = check(tmp_path, body, evidence=OTLP, then=EXPORT_SPAN)
     assert (status, verdicts) == (2, NOT_JUDGED)
-    assert all(each in detail for each in ("does not read", "ask the oracle", "delphi", "docs/tracers.md"))
+    assert all(
+        each in detail for each in ("does not read", "ask the oracle", "delphi", "docs/conventions.md")
+    )
+
+
+EXPORT_CALL = """
+import time
+held = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "tracerig-model", %r: %s}
+span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "chat", "kind": 3,
+        "startTimeUnixNano": time.time_ns(), "endTimeUnixNano": time.time_ns(),
+        "attributes": [{"key": key, "value": {"stringValue": value}} for key, value in held.items()]}
+sent = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+urllib.request.urlopen(urllib.request.Request(os.environ["SPANS"], sent.encode(), {"Content-Type": "application/json"}))
+"""  # noqa: E501
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "said"),
+    [
+        ("oracle.question", "prompt", "The prompt is in: oracle.question."),
+        ("oracle.answer", "json.dumps([text])", "The reply is in: oracle.answer."),
+        # The tracer's own faults: the content is nowhere, or is broken where the conventions have it.
+        ("oracle.mood", "'calm'", None),
+        ("gen_ai.input.messages", "json.dumps([{'role': 'user', 'content': prompt}])[:-2]", None),
+        ("gen_ai.input.messages", "json.dumps([{'role': 'user', 'content': text}])", None),
+    ],
+)
+def test_content_under_a_name_of_the_tracers_own_is_not_called_lost(tmp_path, key, value, said):
+    body = 'env = { SPANS = "${otlp_endpoint}/v1/traces" }'
+    status, verdicts, detail = check(tmp_path, body, evidence=OTLP, then=EXPORT_CALL % (key, value))
+    assert (status, verdicts["llm"]) == ((2, "not judged") if said else (1, "fail"))
+    assert said in detail if said else "does not read" not in detail
 
 
 WRITE_PROCESS = """

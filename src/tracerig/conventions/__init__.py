@@ -2,16 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tracerig.conventions import (
-    claude_code,
-    codex,
-    gemini_cli,
-    genai,
-    langfuse,
-    litellm,
-    logfire,
-    openinference,
-)
+from tracerig.conventions import claude_code, codex, gemini_cli, genai, langfuse, logfire, openinference
 from tracerig.conventions.otlp import Record, Span, read_export
 from tracerig.conventions.reported import Reported
 
@@ -21,7 +12,6 @@ _CONVENTIONS: tuple[Callable[[Sequence[Span], Sequence[Record]], list[Reported]]
     openinference.calls,
     langfuse.calls,
     logfire.calls,
-    litellm.calls,
     claude_code.calls,
     codex.calls,
     gemini_cli.calls,

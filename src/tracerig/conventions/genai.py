@@ -13,11 +13,13 @@ from msgspec.structs import replace
 from tracerig.conventions import genai_older
 from tracerig.conventions.otlp import Attributes, Record, Span
 from tracerig.conventions.reported import Reported, Values, json_text, tool_names
+from tracerig.conventions.shapes import message, messages, parts_or_text
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
 from tracerig.model.llm import Usage
 
 _INFERENCE = ("chat", "generate_content", "text_completion", "embeddings")
 _DETAILS = "gen_ai.client.inference.operation.details"
+_SYSTEM, _ASKED, _ANSWERED = "gen_ai.system_instructions", "gen_ai.input.messages", "gen_ai.output.messages"
 _ANSWERING = ("assistant", "model", "ai")
 _SETTINGS: dict[str, type[float]] = {"max_tokens": int, "temperature": float, "top_p": float, "stream": bool}
 
@@ -31,8 +33,6 @@ class _Part(Struct):
     response: Any = None
     # What early versions of the conventions called `response`.
     result: Any = None
-    # The text of Anthropic's own part for reasoning.
-    thinking: Any = None
     mime_type: str | None = None
     uri: str | None = None
     file_id: str | None = None
@@ -49,23 +49,43 @@ def calls(spans: Sequence[Span], records: Sequence[Record]) -> list[Reported]:
     logged = defaultdict(list)
     for record in records:
         logged[record.span].append(record)
+    clients = [span for span in inferences if span.kind == "CLIENT"]
     # A framework's own span around a client's span is not a second call.
-    chosen = [span for span in inferences if span.kind == "CLIENT"] or inferences
+    chosen = [
+        span
+        for span in inferences
+        if span.kind == "CLIENT"
+        or not any(each.start_ns <= span.end_ns and span.start_ns <= each.end_ns for each in clients)
+    ]
     return [read(span, _with_content(span, logged[span.id])) for span in chosen]
 
 
 def is_inference(span: Span) -> bool:
-    # OpenLLMetry wrote the second before the conventions had a name for the operation.
-    named, older = span.attributes.get("gen_ai.operation.name"), span.attributes.get("llm.request.type")
-    return named in _INFERENCE or (named is None and older in ("chat", "completion"))
+    own = span.attributes
+    if "gen_ai.operation.name" in own:
+        return own["gen_ai.operation.name"] in _INFERENCE
+    # The conventions had no name for the operation at first, and OpenLLMetry made up its own.
+    if "llm.request.type" in own:
+        return own["llm.request.type"] in ("chat", "completion")
+    return "gen_ai.system" in own and "gen_ai.request.model" in own
+
+
+def is_content(key: str) -> bool:
+    """Whether the attribute is one in which these conventions have, or had, a call's messages."""
+    return key in (_SYSTEM, _ASKED, _ANSWERED) or key.startswith(("gen_ai.prompt.", "gen_ai.completion."))
 
 
 def _with_content(span: Span, records: list[Record]) -> Attributes:
     """The content may be in an event, which is a log record or a part of the span."""
     events = [event.attributes for event in span.events if event.name == _DETAILS]
     logged = [record.attributes for record in records if record.name == _DETAILS]
-    places = (genai_older.content(span, records), *logged, *events, span.attributes)
-    return {key: value for each in places for key, value in each.items()}
+    older = genai_older.content(span, records)
+    found = {key: value for each in (older, *logged, *events, span.attributes) for key, value in each.items()}
+    # Laminar writes both forms, and has Responses' instructions only in the older one.
+    match older.get(_ASKED), messages(found.get(_ASKED)):
+        case [{"role": "system", "parts": parts}, *_], [{"role": "user"}, *_]:
+            found.setdefault(_SYSTEM, parts)
+    return found
 
 
 def translated(span: Span, attributes: Attributes, *, either_model: bool) -> Reported:
@@ -83,11 +103,13 @@ def settings_of(parameters: Attributes) -> Attributes:
 
 def read(span: Span, attributes: Attributes) -> Reported:
     """`attributes` are the span's or, from another convention, what they would be in this one."""
-    values = Values(attributes)
-    system = values.get(list[_Part], "gen_ai.system_instructions")
-    asked = values.get(list[_Message], "gen_ai.input.messages")
-    answered = values.get(list[_Message], "gen_ai.output.messages")
-    turns = [Turn(message.role, _parts(message.parts)) for message in asked or ()]
+    # Many tracers keep these in the shapes of the API that they saw.
+    shaped = {key: messages(attributes.get(key)) for key in (_ASKED, _ANSWERED)}
+    shaped[_SYSTEM] = message({"role": "system", "content": parts_or_text(attributes.get(_SYSTEM))})["parts"]
+    values = Values(attributes | shaped)
+    system = values.get(list[_Part], _SYSTEM)
+    asked, answered = values.get(list[_Message], _ASKED), values.get(list[_Message], _ANSWERED)
+    turns = [Turn(each.role, _parts(each.parts)) for each in asked or ()]
     # OpenLIT gives a system message in both places.
     if system and (instructions := Turn("system", _parts(system))) not in turns[:1]:
         turns.insert(0, instructions)
@@ -97,7 +119,7 @@ def read(span: Span, attributes: Attributes) -> Reported:
     for role in {each.role for each in answered or () if each.role.lower() not in _ANSWERING}:
         values.problems.append(f"`gen_ai.output.messages` has the role `{role}`, not the model's")
     reasons = (values.get(list[str], "gen_ai.response.finish_reasons") or [])[-1:]
-    reasons += [message.finish_reason or "" for message in (answered or [])[-1:]]
+    reasons += [each.finish_reason or "" for each in (answered or [])[-1:]]
     settings = {name: values.get(kind, f"gen_ai.request.{name}") for name, kind in _SETTINGS.items()}
     answer = None if answered is None else _parts(part for each in answered for part in each.parts)
     # OpenLIT keeps a stream's reasoning apart from its messages.
@@ -149,7 +171,7 @@ def _part(part: _Part) -> Iterator[Part]:
         case "text":
             yield Text(_text(part.content))
         case "reasoning" | "thinking":
-            yield Reasoning(_text(part.content or part.thinking))
+            yield Reasoning(_text(part.content))
         case "tool_call":
             yield ToolUse(
                 part.name or "", "" if part.arguments is None else json_text(part.arguments), part.id

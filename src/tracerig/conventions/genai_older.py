@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracerig.conventions.otlp import Attributes, Record, Span
-from tracerig.conventions.shapes import message, numbered, parsed, table
+from tracerig.conventions.shapes import message, numbered, parsed, parts_or_text, table
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE = "gen_ai.choice"
@@ -53,7 +53,7 @@ def _numbered(span: Span, prefix: str, role: str) -> list[Any]:
 
 
 def _of_attributes(own: Attributes, role: str) -> Any:
-    held = _parts_or_text(own.get("content"))
+    held = parts_or_text(own.get("content"))
     # Anthropic's tool calls are among the parts too.
     among = [table(part).get("id") for part in held] if isinstance(held, list) else []
     calls = [each for each in numbered(own, "tool_calls") if each.get("id", "") not in among]
@@ -67,10 +67,3 @@ def _of_attributes(own: Attributes, role: str) -> Any:
     if said["role"] == "thinking":
         said = {"role": "assistant", "reasoning": held}
     return message(said) | {"finish_reason": own.get("finish_reason")}
-
-
-def _parts_or_text(value: Any) -> Any:
-    """A message of several parts is the API's own list of them, as JSON."""
-    parts = parsed(value)
-    typed = isinstance(parts, list) and parts and all("type" in table(each) for each in parts)
-    return parts if typed else value

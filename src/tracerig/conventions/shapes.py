@@ -43,9 +43,35 @@ def tool_result(call_id: Any, result: Any) -> Attributes:
     return {"type": "tool_call_response", "id": call_id, "response": result}
 
 
+def messages(value: Any) -> Any:
+    """A list, or JSON of one, of what `message` takes. The reader refuses all else."""
+    return [message(each) for each in items] if isinstance(items := parsed(value), list) else value
+
+
+def parts_or_text(value: Any) -> Any:
+    """A message's content in a string, which is JSON if it has several parts."""
+    parts = parsed(value)
+    typed = isinstance(parts, list) and parts and all("type" in table(each) for each in parts)
+    return parts if typed else value
+
+
 def message(item: Any) -> Any:
-    """A message of OpenAI's or Anthropic's, or an item of Responses. The reader refuses all else."""
+    """A message of the conventions or of any API, an item of Responses, or a choice that holds a message."""
     match item:
+        case {"message": dict(held)} | {"content": {"parts": _} as held} if "role" not in item:
+            found = _message({"role": "assistant"} | held)
+        case dict():
+            found = _message(item)
+        case _:
+            return item
+    reason = item.get("finish_reason") or item.get("finishReason") or item.get("stop_reason")
+    return found | {"finish_reason": reason}
+
+
+def _message(item: Attributes) -> Attributes:
+    match item:
+        case {"parts": parts}:
+            return item | {"parts": [*map(_part, parts)] if isinstance(parts, list) else parts}
         case {"type": "function_call" | "custom_tool_call"}:
             call = tool_call(item.get("call_id"), item.get("name"), item.get("arguments", item.get("input")))
             return {"role": "assistant", "parts": [call]}
@@ -89,6 +115,25 @@ def _part(part: Any) -> Any:
             return {"type": "uri", "uri": uri}
         case {"source": {"data": data} as source}:
             return {"type": "blob", "mime_type": source.get("media_type"), "content": data}
+        case dict() if "type" not in part:
+            return _gemini_part(part)
+    return part
+
+
+def _gemini_part(part: Attributes) -> Attributes:
+    """It has no type, but one field that is not null. The REST API and the Python SDK spell them apart."""
+    match part:
+        case {"functionCall": dict(call)} | {"function_call": dict(call)}:
+            return tool_call(call.get("id"), call.get("name"), call.get("args"))
+        case {"functionResponse": dict(result)} | {"function_response": dict(result)}:
+            return tool_result(result.get("id"), result.get("response"))
+        case {"inlineData": dict(blob)} | {"inline_data": dict(blob)}:
+            media_type = blob.get("mimeType", blob.get("mime_type"))
+            return {"type": "blob", "mime_type": media_type, "content": blob.get("data")}
+        case {"fileData": {"fileUri": uri}} | {"file_data": {"file_uri": uri}}:
+            return {"type": "uri", "uri": uri}
+        case {"text": str(text)}:
+            return {"type": "reasoning" if part.get("thought") else "text", "content": text}
     return part
 
 

@@ -145,6 +145,28 @@ def test_a_tracer_that_loads_and_sees_nothing_fails_but_has_leaked_nothing(tmp_p
     assert "The tracer delivered nothing at all. Its stderr ends:\nhooked" in detail
 
 
+BREAKS = "assert 'HOOKED' not in os.environ, 'no such method'"
+
+
+def test_a_tracer_that_breaks_the_workload_is_told_so_and_may_admit_it(tmp_path):
+    status, verdicts, detail = check(tmp_path, 'env = { HOOKED = "1" }', evidence=OTLP, then=BREAKS)
+    assert (status, verdicts) == (1, NOT_JUDGED | {"llm": "fail"})
+    assert detail.startswith("the tracer broke the workload: it exited with 1")
+    assert detail.endswith("AssertionError: no such method")
+    known = tmp_path / "known-failures.toml"
+    assert tracerig("accept", tmp_path / "out", "-o", known).returncode == 0
+    again = tracerig(
+        "check", "--recheck", tmp_path / "out", "--known-failures", known, "--out", tmp_path / "a"
+    )
+    assert (again.returncode, again.stdout.split()[0]) == (0, "KNOWN")
+
+
+def test_a_workload_that_fails_by_itself_is_not_blamed_on_the_tracer(tmp_path):
+    status, _, detail = check(tmp_path, wrapping('exec "$@"'), evidence=OTLP, then="sys.exit(3)")
+    assert status == 1
+    assert "the scenario did not take place" in detail
+
+
 LIMITS = {
     "workload": ("", "timeout_seconds = 4\n", "__import__('time').sleep(600)", "to end within 2 s"),
     "daemon": (

@@ -61,22 +61,31 @@ class _ProbeMissed(Exception):
 
 def record(setup: Setup, folder: Path) -> SavedRun:
     run = _record(setup, folder)
-    if run.problem is None and blame.never_began(folder, setup.drawn) and _calls_by_itself(setup):
+    return msgspec.structs.replace(run, problem=run.problem or _by_control(setup, folder, run))
+
+
+def _by_control(setup: Setup, folder: Path, run: SavedRun) -> Problem | None:
+    """What a run that went wrong comes to, if it goes right offline and with no tracer."""
+    never_began = blame.never_began(folder, setup.drawn)
+    # A real provider may be what ended it.
+    if not never_began and (run.exit_code == run.expect.exit_code or setup.upstream):
+        return None
+    untouched = msgspec.structs.replace(setup, session=untraced, with_bystander=False, upstream=None)
+    with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch:
+        control = _record(untouched, Path(scratch))
+        if not any(each.exchanges for each in blame.workloads_connections(Path(scratch), setup.drawn)):
+            return None
+    said = f"Its stderr ends:\n{blame.stderr_of(folder, setup.drawn)}"
+    if never_began:
         cause = (
             f"the tracer never loaded, or never ran the workload: its command exited {run.exit_code} with no "
-            "connection and no evidence, and without the tracer the workload makes its call. Its stderr ends:"
+            "connection and no evidence, and without the tracer the workload makes its call."
         )
-        detail = f"{cause}\n{blame.stderr_of(folder, setup.drawn)}\n{blame.MEND}"
-        return msgspec.structs.replace(run, problem=Problem("error", detail, unproven=True))
-    return run
-
-
-def _calls_by_itself(setup: Setup) -> bool:
-    """A control run, offline and with no tracer."""
-    control = msgspec.structs.replace(setup, session=untraced, with_bystander=False, upstream=None)
-    with tempfile.TemporaryDirectory(prefix="tracerig-") as folder:
-        _record(control, Path(folder))
-        return any(each.exchanges for each in blame.workloads_connections(Path(folder), setup.drawn))
+        return Problem("error", f"{cause} {said}\n{blame.MEND}", unproven=True)
+    if control.problem or control.exit_code != run.expect.exit_code:
+        return None
+    codes = f"it exited with {run.exit_code}, and without the tracer it exits with {control.exit_code}"
+    return Problem("fail", f"the tracer broke the workload: {codes}.\n{said}", of_tracer=True)
 
 
 def _record(setup: Setup, folder: Path) -> SavedRun:

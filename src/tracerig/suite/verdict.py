@@ -13,7 +13,7 @@ from tracerig.errors import InputError, TracerigError
 from tracerig.formats import read_json
 from tracerig.model.evidence import Evidence
 from tracerig.model.ledger import read_ledger
-from tracerig.model.result import WORST_FIRST, Check, Level, Result, RunResult, Verdict, overall
+from tracerig.model.result import WORST_FIRST, Check, Finding, Level, Result, RunResult, Verdict, overall
 from tracerig.suite import blame, saved
 from tracerig.suite.census import load_census
 from tracerig.suite.draw import draw
@@ -48,7 +48,9 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         verdict, detail = overall(checks)
         verdict = "error" if verdict == "not judged" else verdict
     else:
-        worst = _worst(runs)
+        # A run with a problem has more to say than its findings, so it comes first among equals.
+        troubled = {run.name for run in case.runs if run.problem}
+        worst = min(runs, key=lambda run: (WORST_FIRST.index(run.verdict), run.name not in troubled))
         verdict, detail = worst.verdict, worst.detail and _in_run(worst, worst.detail, runs)
         checks = tuple(_merge(runs, position) for position in range(len(shown)))
     unisolated = sorted({part.unisolated for part in parts if part.unisolated})
@@ -57,7 +59,7 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         notes.append(f"controlled coverage, through test libraries: {', '.join(controlled)}")
     if not problem:
         notes += [
-            f"{check.name} was not judged: {check.detail}"
+            f"{check.name} was not judged: {check.detail}".partition("\n")[0]
             for check in checks
             if check.verdict == "not judged" and verdict != "error"
         ]
@@ -200,27 +202,17 @@ def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
 
 
 def _unjudged(problem: Problem, shown: Iterable[Level], offered: Sequence[Level]) -> tuple[Check, ...]:
-    def verdict(level: Level) -> Verdict:
-        return (
-            "not judged"
-            if problem.unproven or (problem.of_tracer and level in _SEARCHES)
-            else problem.verdict
-        )
+    def check(level: Level) -> Check:
+        if problem.unproven or (problem.of_tracer and level in _SEARCHES):
+            return Check(name=level, verdict="not judged", detail=problem.detail)
+        found = (Finding(detail=problem.detail.partition("\n")[0]),) if problem.of_tracer else ()
+        return Check(name=level, verdict=problem.verdict, detail=problem.detail, findings=found)
 
-    return tuple(
-        Check(name=level, verdict=verdict(level), detail=problem.detail)
-        if level in offered
-        else _unsupported(level)
-        for level in shown
-    )
+    return tuple(check(level) if level in offered else _unsupported(level) for level in shown)
 
 
 def _unsupported(level: Level) -> Check:
     return Check(name=level, verdict="unsupported", detail="the tracer does not offer this level")
-
-
-def _worst(runs: Iterable[RunResult]) -> RunResult:
-    return min(runs, key=lambda run: WORST_FIRST.index(run.verdict))
 
 
 def _merge(runs: Sequence[RunResult], position: int) -> Check:

@@ -145,14 +145,22 @@ def test_a_tracer_that_loads_and_sees_nothing_fails_but_has_leaked_nothing(tmp_p
     assert "The tracer delivered nothing at all. Its stderr ends:\nhooked" in detail
 
 
-BREAKS = "assert 'HOOKED' not in os.environ, 'no such method'"
-
-
-def test_a_tracer_that_breaks_the_workload_is_told_so_and_may_admit_it(tmp_path):
-    status, verdicts, detail = check(tmp_path, 'env = { HOOKED = "1" }', evidence=OTLP, then=BREAKS)
+@pytest.mark.parametrize(
+    ("then", "said"),
+    [
+        ("assert 'HOOKED' not in os.environ, 'no such method'", "AssertionError: no such method"),
+        ("'HOOKED' in os.environ and urllib.request.urlopen(request).read()", "expect.calls is 1"),
+    ],
+    ids=["crash", "second-call"],
+)
+def test_a_tracer_that_breaks_the_workload_is_told_so_and_may_admit_it(tmp_path, then, said):
+    extra = PLAIN + "expect = { calls = 1 }"
+    status, verdicts, detail = check(
+        tmp_path, 'env = { HOOKED = "1" }', evidence=OTLP, extra=extra, then=then
+    )
     assert (status, verdicts) == (1, NOT_JUDGED | {"llm": "fail"})
-    assert detail.startswith("the tracer broke the workload: it exited with 1")
-    assert detail.endswith("AssertionError: no such method")
+    assert detail.startswith("the scenario takes place without the tracer, but not under it")
+    assert said in detail
     known = tmp_path / "known-failures.toml"
     assert tracerig("accept", tmp_path / "out", "-o", known).returncode == 0
     again = tracerig(

@@ -19,6 +19,7 @@ from tracerig.tracers.receiver import Receiver
 
 JSON, PROTOBUF = {"content-type": "application/json"}, {"content-type": "application/x-protobuf"}
 SPAN = {"traceId": "01" * 16, "spanId": "02" * 8, "parentSpanId": "03" * 8, "name": "chat", "kind": 3}
+TIMES = {"startTimeUnixNano": "1", "endTimeUnixNano": "2"}
 
 
 def export(*spans):
@@ -103,6 +104,15 @@ def test_what_cannot_be_read_is_refused_and_reported(receiver, client, path, hea
     answer = client.post(path, content=body, headers=headers)
     assert (answer.status_code, said.encode() in answer.content) == (status, True)
     with pytest.raises(TracerFault, match=said):
+        receiver.traces()
+
+
+def test_an_sdks_own_span_does_not_hide_that_the_tracer_speaks_another_protocol(receiver, client):
+    own = {"scope": {"name": "com.anthropic.sdk.python"}, "spans": [SPAN | TIMES]}
+    client.post("/v1/traces", json={"resourceSpans": [{"scopeSpans": [own]}]})
+    for path in "/api/spans", "/api/traces", "/api/spans":
+        client.post(path, json={})
+    with pytest.raises(TracerFault, match=r"refused POST /api/spans; POST /api/traces\."):
         receiver.traces()
 
 

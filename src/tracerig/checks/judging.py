@@ -13,11 +13,16 @@ from tracerig.model.result import DEFAULT_LEVELS, Check, Level
 
 def took_place(subject: Subject) -> bool:
     """Whether the run did what its case set out to do, whatever the tracer made of it."""
+    return what_went_wrong(subject) is None
+
+
+def what_went_wrong(subject: Subject) -> str | None:
+    """How the run differs from what its case set out to do, if it does."""
     try:
         scenario.confirm(Trial(subject))
-    except Failure:
-        return False
-    return True
+    except Failure as failure:
+        return Printer([subject.key, subject.bystander_key]).failed("llm", failure).detail
+    return None
 
 
 def judge(subject: Subject, levels: Iterable[Level] = DEFAULT_LEVELS) -> list[Check]:

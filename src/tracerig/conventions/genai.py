@@ -17,7 +17,9 @@ from tracerig.conventions.shapes import message, messages, parts_or_text
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
 from tracerig.model.llm import Usage
 
-_INFERENCE = ("chat", "generate_content", "text_completion", "embeddings")
+_INFERENCE = ("chat", "generate_content", "text_completion", "completion", "embeddings")
+_OTHER_OPERATIONS = ("create_agent", "invoke_agent", "invoke_workflow", "execute_tool", "retrieval")
+_PROVIDER = ("gen_ai.provider.name", "gen_ai.system")
 _DETAILS = "gen_ai.client.inference.operation.details"
 _SYSTEM, _ASKED, _ANSWERED = "gen_ai.system_instructions", "gen_ai.input.messages", "gen_ai.output.messages"
 _ANSWERING = ("assistant", "model", "ai")
@@ -44,35 +46,53 @@ class _Message(Struct):
     finish_reason: str | None = None
 
 
-def calls(spans: Sequence[Span], records: Sequence[Record]) -> list[Reported]:
-    inferences = [span for span in spans if is_inference(span)]
+def calls(spans: Sequence[Span], records: Sequence[Record], found: Sequence[Reported] = ()) -> list[Reported]:
+    """A span with weaker signs of a call, while a surer one or one of `found` is open, is a framework's."""
+    chosen = [span for span in spans if span.kind == "CLIENT" and is_inference(span)]
+    unnamed = _innermost([span for span in spans if _is_unnamed_inference(span)])
+    for likely in (
+        [span for span in spans if span.kind != "CLIENT" and is_inference(span)],
+        [span for span in unnamed if span.kind == "CLIENT"],
+        [span for span in unnamed if span.kind != "CLIENT"],
+    ):
+        surer = [*chosen, *(call.span for call in found)]
+        chosen += [span for span in likely if not any(map(span.overlaps, surer))]
     logged = defaultdict(list)
     for record in records:
         logged[record.span].append(record)
-    clients = [span for span in inferences if span.kind == "CLIENT"]
-    # A framework's own span around a client's span is not a second call.
-    chosen = [
-        span
-        for span in inferences
-        if span.kind == "CLIENT"
-        or not any(each.start_ns <= span.end_ns and span.start_ns <= each.end_ns for each in clients)
-    ]
     return [read(span, _with_content(span, logged[span.id])) for span in chosen]
 
 
 def is_inference(span: Span) -> bool:
-    own = span.attributes
-    if "gen_ai.operation.name" in own:
-        return own["gen_ai.operation.name"] in _INFERENCE
-    # The conventions had no name for the operation at first, and OpenLLMetry made up its own.
-    if "llm.request.type" in own:
-        return own["llm.request.type"] in ("chat", "completion")
-    return "gen_ai.system" in own and "gen_ai.request.model" in own
+    return _operation(span) in _INFERENCE
+
+
+def _is_unnamed_inference(span: Span) -> bool:
+    """Its operation has no name, as in the first conventions, or has one of the tracer's own."""
+    operation, keys = _operation(span), span.attributes.keys()
+    # A tracer has its own words for an agent's steps too, so the kind decides.
+    if operation is not None and (operation in (*_INFERENCE, *_OTHER_OPERATIONS) or span.kind != "CLIENT"):
+        return False
+    # A gateway also puts the model on the spans of its routing.
+    return not keys.isdisjoint(("gen_ai.request.model", "gen_ai.response.model")) and any(
+        key in _PROVIDER or key.startswith("gen_ai.usage.") or is_content(key) for key in keys
+    )
+
+
+def _innermost(spans: Sequence[Span]) -> list[Span]:
+    by_id = {span.id: span for span in spans}
+    outer = {span.parent for span in spans if span.parent in by_id and span.overlaps(by_id[span.parent])}
+    return [span for span in spans if span.id not in outer]
+
+
+def _operation(span: Span) -> object:
+    # OpenLLMetry wrote the second before the conventions had a name for the operation.
+    return span.attributes.get("gen_ai.operation.name", span.attributes.get("llm.request.type"))
 
 
 def is_content(key: str) -> bool:
-    """Whether the attribute is one in which these conventions have, or had, a call's messages."""
-    return key in (_SYSTEM, _ASKED, _ANSWERED) or key.startswith(("gen_ai.prompt.", "gen_ai.completion."))
+    """Whether the attribute or event is one in which these conventions have, or had, a call's messages."""
+    return key in (_SYSTEM, _ASKED, _ANSWERED, _DETAILS) or genai_older.is_content(key)
 
 
 def _with_content(span: Span, records: list[Record]) -> Attributes:

@@ -1,13 +1,19 @@
-"""Where the GenAI conventions once had a call's content: in numbered attributes, or in an event a message."""
+"""Where the GenAI conventions once had a call's content: whole, numbered, or in an event a message."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from tracerig.conventions.otlp import Attributes, Record, Span
-from tracerig.conventions.shapes import message, numbered, parsed, parts_or_text, table
+from tracerig.conventions.shapes import conversation, message, numbered, parsed, parts_or_text, table
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE = "gen_ai.choice"
+_PROMPT, _COMPLETION = "gen_ai.prompt", "gen_ai.completion"
+_WHOLES = ("gen_ai.content.prompt", "gen_ai.content.completion")
+
+
+def is_content(key: str) -> bool:
+    return key in (*_ROLES, _CHOICE, *_WHOLES) or f"{key}.".startswith((f"{_PROMPT}.", f"{_COMPLETION}."))
 
 
 def content(span: Span, records: Sequence[Record]) -> Attributes:
@@ -21,10 +27,11 @@ def content(span: Span, records: Sequence[Record]) -> Attributes:
     asked = [_of_event(_ROLES[name], body) for name, body in events if name in _ROLES]
     choices = [body for name, body in events if name == _CHOICE]
     answered = [_of_choice(body) for body in choices]
+    own = {key: value for name, body in events if name in _WHOLES for key, value in body.items()}
+    own |= span.attributes
     found = {
-        "gen_ai.input.messages": _with_content(asked) or _numbered(span, "gen_ai.prompt", "user"),
-        "gen_ai.output.messages": _with_content(answered)
-        or _numbered(span, "gen_ai.completion", "assistant"),
+        "gen_ai.input.messages": _with_content(asked) or _in_attributes(own, _PROMPT, "user"),
+        "gen_ai.output.messages": _with_content(answered) or _in_attributes(own, _COMPLETION, "assistant"),
         "gen_ai.request.stream": span.attributes.get("llm.is_streaming"),
         "gen_ai.usage.total_tokens": span.attributes.get("llm.usage.total_tokens"),
         "gen_ai.tool.definitions": numbered(span.attributes, "llm.request.functions"),
@@ -48,8 +55,8 @@ def _of_choice(body: Attributes) -> Any:
     return _of_event("assistant", said) | {"finish_reason": body.get("finish_reason")}
 
 
-def _numbered(span: Span, prefix: str, role: str) -> list[Any]:
-    return [_of_attributes(each, role) for each in numbered(span.attributes, prefix)]
+def _in_attributes(own: Attributes, key: str, role: str) -> list[Any] | None:
+    return [_of_attributes(each, role) for each in numbered(own, key)] or conversation(own.get(key), role)
 
 
 def _of_attributes(own: Attributes, role: str) -> Any:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tracerig.conventions import genai
 from tracerig.conventions.otlp import Attributes, Record, Span
 from tracerig.conventions.reported import Reported
-from tracerig.conventions.shapes import message, parsed, table
+from tracerig.conventions.shapes import conversation, table
 
 _PREFIX = "langfuse.observation."
 
@@ -19,9 +19,6 @@ def calls(spans: Sequence[Span], _records: Sequence[Record]) -> list[Reported]:
 
 def _read(span: Span) -> Reported:
     own = {key.removeprefix(_PREFIX): value for key, value in span.attributes.items()}
-    asked = request = parsed(own.get("input"))
-    if isinstance(request, dict):
-        asked = request.get("messages", request.get("input", own["input"]))
     settings = genai.settings_of(table(own.get("model.parameters")))
     reason = own.get("metadata.finish_reason") or own.get("metadata.status")
     attributes = {
@@ -34,9 +31,9 @@ def _read(span: Span) -> Reported:
         "gen_ai.response.finish_reasons": [word]
         if (word := _word(reason)) not in (None, "in_progress")
         else None,
-        "gen_ai.tool.definitions": table(request).get("tools"),
-        "gen_ai.input.messages": _messages(asked, "user"),
-        "gen_ai.output.messages": _messages(own.get("output"), "assistant"),
+        "gen_ai.tool.definitions": table(own.get("input")).get("tools"),
+        "gen_ai.input.messages": conversation(own.get("input"), "user"),
+        "gen_ai.output.messages": conversation(own.get("output"), "assistant"),
     }
     failed = span.failed or own.get("level") == "ERROR"
     return genai.translated(replace(span, failed=failed), attributes, either_model=True)
@@ -45,16 +42,6 @@ def _read(span: Span) -> Reported:
 def _word(value: Any) -> Any:
     """A value of the metadata is JSON in some releases, and plain in others."""
     return value.strip('"') if isinstance(value, str) else value
-
-
-def _messages(value: Any, role: str) -> list[Any] | None:
-    """One message, several, or a bare text, which may itself be JSON."""
-    if value is None:
-        return None
-    items = found if isinstance(found := parsed(value), list) else [found]
-    if all(isinstance(each, dict) and ("role" in each or "type" in each) for each in items):
-        return [message(each) for each in items]
-    return [message({"role": role, "content": value})]
 
 
 def _counts(usage: Attributes) -> Attributes:

@@ -43,6 +43,8 @@ class Span(Struct, frozen=True, kw_only=True):
     # The name of the instrumentation that made it, and the attributes of its process.
     scope: str
     resource: Attributes
+    # How many attributes the tracer's SDK threw away for a limit of its own.
+    dropped: int = 0
 
     def __str__(self) -> str:
         return f"span {self.span_id} ({self.name})"
@@ -50,6 +52,9 @@ class Span(Struct, frozen=True, kw_only=True):
     @property
     def span_id(self) -> str:
         return self.id.partition("/")[2]
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start_ns <= other.end_ns and other.start_ns <= self.end_ns
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -123,6 +128,7 @@ class _Span(_Ids):
     start_time_unix_nano: int | None = None
     end_time_unix_nano: int | None = None
     attributes: list[_Pair] | None = None
+    dropped_attributes_count: int | None = None
     events: list[_Named] | None = None
     links: list[_Ids] | None = None
     status: _Status | None = None
@@ -207,6 +213,7 @@ def _span(raw: _Span, scope: str, resource: Attributes) -> Span:
         events=tuple(Event(each.name or "", _table(each.attributes)) for each in raw.events or ()),
         scope=scope,
         resource=resource,
+        dropped=raw.dropped_attributes_count or 0,
     )
 
 

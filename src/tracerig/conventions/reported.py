@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from tracerig.conventions.otlp import Kind, Span
+from tracerig.conventions.shapes import looks_like_json
 from tracerig.model.conversation import Part, Reasoning, Text, ToolResult, ToolUse, Turn
 from tracerig.model.evidence import Action, Request, Server
 from tracerig.model.llm import Message, Outcome, Reply, ToolCall, Usage
@@ -103,7 +104,7 @@ class Values:
             return None
         value = self._attributes[key]
         try:
-            if isinstance(value, str) and kind not in (str, int, float, bool):
+            if kind not in (str, int, float, bool) and looks_like_json(value):
                 return msgspec.json.decode(value, type=kind)
             whole = kind is int and isinstance(value, float) and value.is_integer()
             return msgspec.convert(int(value) if whole else value, kind)

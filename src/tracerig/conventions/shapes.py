@@ -12,6 +12,10 @@ import msgspec
 
 from tracerig.conventions.otlp import Attributes
 
+_HOLDERS = {"user": ("messages", "input", "contents"), "assistant": ("choices", "output", "candidates")}
+_INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
+_OF_A_MESSAGE = {"role", "type", "message", "content", "parts"}
+
 
 def numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
     """For each N in order, the attributes `prefix.N.KEY` by their KEY."""
@@ -23,9 +27,13 @@ def numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
     return [found[number] for number in sorted(found)]
 
 
+def looks_like_json(value: Any) -> bool:
+    return isinstance(value, str) and value.lstrip().startswith(("[", "{"))
+
+
 def parsed(value: Any) -> Any:
     """A list or a table that is JSON in a string. Anything else stays as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+    if looks_like_json(value):
         with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return msgspec.json.decode(value)
     return value
@@ -48,6 +56,22 @@ def messages(value: Any) -> Any:
     return [message(each) for each in items] if isinstance(items := parsed(value), list) else value
 
 
+def conversation(value: Any, role: str) -> list[Any] | None:
+    """The messages in a whole request or reply of any API, in a list, or in a bare text of `role`'s."""
+    if value is None:
+        return None
+    body = table(value)
+    held = next((body[key] for key in _HOLDERS[role] if body.get(key) is not None), parsed(value))
+    items = held if isinstance(held, list) else [held]
+    if items and not any(isinstance(each, dict) and each.keys() & _OF_A_MESSAGE for each in items):
+        # A reply's text may itself be JSON.
+        items = [{"role": role, "content": held if isinstance(held, str) else value}]
+    system = next(filter(None, map((body | table(body.get("config"))).get, _INSTRUCTIONS)), None)
+    if system and role == "user":
+        items = [{"role": "system", "content": table(system).get("parts", system)}, *items]
+    return [message(each, role) for each in items]
+
+
 def parts_or_text(value: Any) -> Any:
     """A message's content in a string, which is JSON if it has several parts."""
     parts = parsed(value)
@@ -55,13 +79,16 @@ def parts_or_text(value: Any) -> Any:
     return parts if typed else value
 
 
-def message(item: Any) -> Any:
-    """A message of the conventions or of any API, an item of Responses, or a choice that holds a message."""
+def message(item: Any, role: str | None = None) -> Any:
+    """A message of the conventions or of any API, an item of Responses, or a choice that holds a message.
+
+    `role` is for a message that names none.
+    """
     match item:
         case {"message": dict(held)} | {"content": {"parts": _} as held} if "role" not in item:
             found = _message({"role": "assistant"} | held)
         case dict():
-            found = _message(item)
+            found = _message({"role": role} | item if role and "type" not in item else item)
         case _:
             return item
     reason = item.get("finish_reason") or item.get("finishReason") or item.get("stop_reason")
@@ -95,7 +122,7 @@ def _said(item: Attributes) -> Iterator[Any]:
     if thought := item.get("reasoning_content") or item.get("reasoning"):
         yield {"type": "reasoning", "content": thought}
     content = item.get("content")
-    yield from map(_part, content if isinstance(content, list) else filter(None, [content]))
+    yield from map(_part, filter(None, content if isinstance(content, list) else [content]))
     for call in map(table, _list(item.get("tool_calls"))):
         function = table(call.get("function"))
         yield tool_call(call.get("id"), function.get("name"), function.get("arguments"))

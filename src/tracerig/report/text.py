@@ -33,6 +33,8 @@ def explain(result: Result, most: int | None = _MOST_LISTED) -> list[str]:
         return []
     lines = [] if result.known_failure is None else [f"known failure: {result.known_failure}"]
     lines += _failures(result, most) if result.verdict == "fail" else result.detail.splitlines()
+    if result.verdict == "error":
+        lines += _other_runs(result)
     if result.verdict in ("fail", "error"):
         lines.append(f"repeat: {result.repeat}")
     return [printable(line) for line in lines]
@@ -69,6 +71,12 @@ def _failures(result: Result, most: int | None) -> list[str]:
         if check.difference:
             lines += _side_by_side(check.difference)
     return lines + (rest if listed else [])
+
+
+def _other_runs(result: Result) -> list[str]:
+    """One run's error must not hide what became of the others."""
+    firsts = [(run, run.detail.partition("\n")[0]) for run in result.runs if run.verdict in ("fail", "error")]
+    return [f"[{run.name}] {first}" for run, first in firsts if first not in result.detail]
 
 
 def _side_by_side(difference: Difference) -> list[str]:

@@ -24,7 +24,7 @@ _LOAD_FAILURE = re.compile(
           | .*OpenTelemetry\ Javaagent\ failed\ to\ start )""",
     re.M | re.X | re.I,
 )
-MEND = "Mend the tracer's installation, or `wrap` and `env` in its file, and run the case again."
+MEND = "Mend `install`, `startup`, `wrap` or `env` in the tracer's file, and run the case again."
 _FRAME = re.compile(rb' {4}|\tat | +File "')
 _LONGEST_LINE = 2000
 _QUOTED_LINES = 24
@@ -66,9 +66,13 @@ def problem_of(error: Exception, folder: Path, drawn: Draw) -> Problem:
         exchanges = [each for one in workloads_connections(folder, drawn) for each in one.exchanges]
         calls = [call for each in exchanges for call in each.calls]
         answered = sum(call.outcome != "incomplete" for call in calls)
-        detail = error.explained(
-            f"the provider had answered {answered} of the workload's {len(calls)} call(s)"
-        )
+        state = f"the provider had answered {answered} of the workload's {len(calls)} call(s)"
+        if any(call.stopped == "stall" for call in calls):
+            state += (
+                ", and was waiting for it to leave a stream, which it never can if the tracer reads each "
+                "stream to its end"
+            )
+        detail = error.explained(state)
     elif isinstance(error, TracerFault) and _stderr(folder).strip():
         said = f"The stderr of the tracer and the workload ends:\n{stderr_of(folder, drawn)}"
         detail += f"\n{_load_failure(folder, drawn) or said}"

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from tracerig.atomic import write_whole
+from tracerig.checks import took_place, what_went_wrong
 from tracerig.errors import TracerigError
 from tracerig.model import settings
 from tracerig.model.case import BUILD, OF_THE_SURROUNDINGS, Case, Run
@@ -29,6 +30,7 @@ from tracerig.suite.client import Client, as_plain_client, own_placeholders
 from tracerig.suite.draw import Draw
 from tracerig.suite.outsiders import Outsiders
 from tracerig.suite.saved import Problem, SavedRun
+from tracerig.suite.subject import load_subject
 from tracerig.suite.surroundings import Surroundings
 from tracerig.suite.untraced import untraced
 from tracerig.toolchains import Artifact
@@ -61,31 +63,35 @@ class _ProbeMissed(Exception):
 
 def record(setup: Setup, folder: Path) -> SavedRun:
     run = _record(setup, folder)
-    return msgspec.structs.replace(run, problem=run.problem or _by_control(setup, folder, run))
+    # A file that cannot be read is for the verdict to report.
+    with contextlib.suppress(TracerigError):
+        run = msgspec.structs.replace(run, problem=run.problem or _by_control(setup, folder, run))
+    return run
 
 
 def _by_control(setup: Setup, folder: Path, run: SavedRun) -> Problem | None:
     """What a run that went wrong comes to, if it goes right offline and with no tracer."""
-    never_began = blame.never_began(folder, setup.drawn)
-    # A real provider may be what ended it.
-    if not never_began and (run.exit_code == run.expect.exit_code or setup.upstream):
+    drawn, never_began = setup.drawn, blame.never_began(folder, setup.drawn)
+    # A real provider may be the cause.
+    wrong = None if setup.upstream else what_went_wrong(load_subject(folder, run, drawn, truth_only=True))
+    if not (wrong or never_began):
         return None
     untouched = msgspec.structs.replace(setup, session=untraced, with_bystander=False, upstream=None)
     with tempfile.TemporaryDirectory(prefix="tracerig-") as scratch:
-        control = _record(untouched, Path(scratch))
-        if not any(each.exchanges for each in blame.workloads_connections(Path(scratch), setup.drawn)):
-            return None
-    said = f"Its stderr ends:\n{blame.stderr_of(folder, setup.drawn)}"
-    if never_began:
+        control = _record(untouched, there := Path(scratch))
+        called = any(each.exchanges for each in blame.workloads_connections(there, drawn))
+        went_right = not control.problem and took_place(load_subject(there, control, drawn))
+    said = f"Its stderr ends:\n{blame.stderr_of(folder, drawn)}"
+    if never_began and called:
         cause = (
             f"the tracer never loaded, or never ran the workload: its command exited {run.exit_code} with no "
             "connection and no evidence, and without the tracer the workload makes its call."
         )
         return Problem("error", f"{cause} {said}\n{blame.MEND}", unproven=True)
-    if control.problem or control.exit_code != run.expect.exit_code:
-        return None
-    codes = f"it exited with {run.exit_code}, and without the tracer it exits with {control.exit_code}"
-    return Problem("fail", f"the tracer broke the workload: {codes}.\n{said}", of_tracer=True)
+    if wrong and went_right:
+        cause = f"the scenario takes place without the tracer, but not under it: {wrong}"
+        return Problem("fail", f"{cause}\n{said}", of_tracer=True)
+    return None
 
 
 def _record(setup: Setup, folder: Path) -> SavedRun:

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+import msgspec
+
 from tracerig.checks import Subject
-from tracerig.conventions import Record, Span, genai, read_calls, read_export
+from tracerig.conventions import Record, Span, genai, of_the_tracer, read_calls, read_export
+from tracerig.model.evidence import Evidence
 from tracerig.suite.blame import without_keys
 from tracerig.suite.draw import Draw
 from tracerig.tracers.genai import from_spans
 
-# As much of a reply as JSON in a string would not have escaped.
-_OPENING = re.compile(r"[\w ,.]{12,64}", re.ASCII)
+# As much of a text as JSON in a string would not have escaped.
+_OPENING = re.compile(r"[\w ,.]{8,64}", re.ASCII)
 _MOST_NAMES, _LONGEST_NAME = 12, 80
 
 
@@ -19,16 +22,13 @@ def unread_form(subject: Subject, drawn: Draw) -> str | None:
     evidence = subject.evidence
     if evidence.rows:
         return None
-    replies = {
-        found[0] for call in subject.ledger.calls if (found := _OPENING.match(call.reply.text.strip()))
-    }
+    replies = _openings(call.reply.text for call in subject.ledger.calls)
     spans, records, _ = read_export(evidence.otlp or {}, evidence.otlp_logs)
     if not evidence.actions:
         what, places = "the call", _of_no_call(spans, records, {subject.marker, *replies})
-    elif evidence.otlp and evidence.actions == from_spans(evidence.otlp, evidence.otlp_logs).actions:
+    elif _is_read_from_spans(evidence):
         what, places = "the call's content", _beside_calls(spans, records, subject.marker, replies)
     else:
-        # The actions are the tracer's own words, and those were understood.
         return None
     lines = [f"{where}: {_listed(names, drawn)}." for where, names in places.items() if names]
     if not lines:
@@ -40,6 +40,50 @@ def unread_form(subject: Subject, drawn: Draw) -> str | None:
             "docs/conventions.md has the forms that are read, and how to hand over evidence in any other.",
         ]
     )
+
+
+def unread_pieces(subject: Subject, drawn: Draw) -> Iterator[str]:
+    """For a run that failed: what its calls lack and its spans hold elsewhere, or say that they dropped."""
+    evidence, made = subject.evidence, subject.ledger.calls
+    if not _is_read_from_spans(evidence):
+        return
+    spans, _, _ = read_export(evidence.otlp or {})
+    asked = msgspec.to_builtins([action.request for action in evidence.actions])
+    answered = msgspec.to_builtins([action.response for action in evidence.actions])
+    systems = (each.text for call in made for each in call.messages if each.role == "system")
+    pieces = {
+        "a prompt": ({subject.marker}, asked),
+        "a system prompt": (_openings(systems), asked),
+        "a reply's text": (_openings(call.reply.text for call in made), answered),
+        "a reply's reasoning": (_openings(call.reply.reasoning for call in made), answered),
+        "a tool call": ({tool.id for call in made for tool in call.reply.tool_calls if tool.id}, answered),
+    }
+    own = _own_attributes(of_the_tracer(spans))
+    for what, (signs, read) in pieces.items():
+        lacking = {sign for sign in signs if not _holds(read, {sign})}
+        if places := [key for key, value in own if _holds(value, lacking)]:
+            yield f"{what} that the calls lack is in {_listed(places, drawn)}, but is not read from there"
+    if any(span.dropped for span in spans):
+        yield "a span says that it dropped attributes; OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT is 128 by default"
+
+
+def _is_read_from_spans(evidence: Evidence) -> bool:
+    """Otherwise the actions are the tracer's own words, and those were understood."""
+    return (
+        bool(evidence.otlp)
+        and evidence.actions == from_spans(evidence.otlp or {}, evidence.otlp_logs).actions
+    )
+
+
+def _openings(texts: Iterable[str]) -> set[str]:
+    return {found[0] for text in texts if (found := _OPENING.match(text.strip()))}
+
+
+def _own_attributes(spans: Iterable[Span]) -> list[tuple[str, object]]:
+    """Those in which the GenAI conventions have no content."""
+    return [
+        (key, value) for span in spans for key, value in span.attributes.items() if not genai.is_content(key)
+    ]
 
 
 def _of_no_call(spans: Sequence[Span], records: Sequence[Record], signs: set[str]) -> dict[str, list[str]]:
@@ -61,19 +105,17 @@ def _beside_calls(
 ) -> dict[str, list[str]]:
     """Many tracers borrow GenAI's names for the model and the counts, and have their own for the content."""
     calls = read_calls(spans, records)
-    # Any other convention has said where its content is, and a broken value is the tracer's fault.
-    if any(call.kind is None or call.problems for call in calls):
+    # Any other convention has said where its content is.
+    if any(call.kind is None for call in calls):
         return {}
-    attributes = [each for call in calls for each in call.span.attributes.items()]
-    own = [(key, value) for key, value in attributes if not genai.is_content(key)]
+    own = _own_attributes(call.span for call in calls)
     places = {}
     if not any(call.conversation for call in calls):
         ids = {call.span.id for call in calls}
         events = [event for call in calls for event in call.span.events]
         logged = [(each.name, (each.attributes, each.body)) for each in records if each.span in ids]
-        places["The prompt is in"] = [
-            key for key, value in (*own, *events, *logged) if _holds(value, {marker})
-        ]
+        beside = [(name, held) for name, held in (*events, *logged) if not genai.is_content(name)]
+        places["The prompt is in"] = [key for key, value in (*own, *beside) if _holds(value, {marker})]
     # An event that holds a reply is often a raw chunk, which a tracer keeps beside the reply that it lost.
     if not any(call.answer for call in calls):
         places["The reply is in"] = [key for key, value in own if _holds(value, replies)]

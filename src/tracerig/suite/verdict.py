@@ -9,19 +9,15 @@ import msgspec
 
 from tracerig.checks import Subject, judge, sabotage, took_place
 from tracerig.checks.levels.secrets import key_was_sent
-from tracerig.errors import InputError, TracerigError
-from tracerig.formats import read_json
-from tracerig.model.evidence import Evidence
-from tracerig.model.ledger import read_ledger
+from tracerig.errors import TracerigError
 from tracerig.model.result import WORST_FIRST, Check, Finding, Level, Result, RunResult, Verdict, overall
-from tracerig.suite import blame, saved
-from tracerig.suite.census import load_census
+from tracerig.suite import blame
 from tracerig.suite.draw import draw
 from tracerig.suite.known import admit
 from tracerig.suite.options import Options
 from tracerig.suite.saved import Problem, SavedCase, SavedRun
-from tracerig.suite.surroundings import load_effects
-from tracerig.suite.unread import unread_form
+from tracerig.suite.subject import load_subject
+from tracerig.suite.unread import unread_form, unread_pieces
 
 # Only these compare content. Without one of them, an empty trace could pass.
 _ANCHORS: tuple[Level, ...] = ("bytes", "llm")
@@ -37,7 +33,8 @@ DRIVES_AGENTS = Problem("unsupported", "this case drives agents offline, and jud
 
 def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
     shown = [level for level in case.asked if level in (options.levels or case.asked)]
-    runs = tuple(_judge_run(folder / run.name, case, run, shown, options) for run in case.runs)
+    notes: list[str] = []
+    runs = tuple(_judge_run(folder / run.name, case, run, shown, options, notes) for run in case.runs)
     parts: Sequence[SavedCase | SavedRun] = [case] if case.checks else case.runs
     problem = DRIVES_AGENTS if case.checks and (options.levels or options.sabotage) else case.problem
     if problem:
@@ -54,7 +51,7 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
         verdict, detail = worst.verdict, worst.detail and _in_run(worst, worst.detail, runs)
         checks = tuple(_merge(runs, position) for position in range(len(shown)))
     unisolated = sorted({part.unisolated for part in parts if part.unisolated})
-    notes = [f"proxy variables stood in for a namespace, because {reason}" for reason in unisolated]
+    notes += [f"proxy variables stood in for a namespace, because {reason}" for reason in unisolated]
     if controlled := [run.name for run in runs if run.coverage == "controlled"]:
         notes.append(f"controlled coverage, through test libraries: {', '.join(controlled)}")
     if not problem:
@@ -99,8 +96,10 @@ def judge_case(folder: Path, case: SavedCase, options: Options) -> Result:
 
 
 def _judge_run(
-    folder: Path, case: SavedCase, run: SavedRun, shown: Sequence[Level], options: Options
+    folder: Path, case: SavedCase, run: SavedRun, shown: Sequence[Level], options: Options, notes: list[str]
 ) -> RunResult:
+    """Adds to `notes` what may explain a failure."""
+
     def result(verdict: Verdict, checks: Iterable[Check], detail: str) -> RunResult:
         return RunResult(
             name=run.name,
@@ -124,15 +123,15 @@ def _judge_run(
         said = [problem.detail, *(f"{each.name}: {each.detail}" for each in leaks.values())]
         return result(problem.verdict, checks, "\n".join(said))
 
+    drawn = draw(case.seed, case.case, run.name)
     if run.problem:
         if run.problem.unproven:
             with contextlib.suppress(TracerigError):  # the run may have ended before it had these files
-                return unproven(run.problem, _load_subject(folder, case, run))
+                return unproven(run.problem, load_subject(folder, run, drawn))
         return unjudged(run.problem)
     offered = [level for level in case.asked if level in case.offered]
-    drawn = draw(case.seed, case.case, run.name)
     try:
-        subject = _load_subject(folder, case, run)
+        subject = load_subject(folder, run, drawn)
         reason = blame.never_loaded(subject, folder, drawn) or unread_form(subject, drawn)
         if reason and took_place(subject):
             return unproven(Problem("error", reason, unproven=True), subject)
@@ -147,6 +146,8 @@ def _judge_run(
     checks = [judged.get(level) or _unsupported(level) for level in shown]
     anchors = [judged[level] for level in _ANCHORS if level in judged]
     verdict, detail = _conclude(checks, anchors, key_in_play=run.had_key and key_was_sent(subject))
+    if verdict == "fail" and not options.sabotage:
+        notes += unread_pieces(subject, drawn)
     if verdict == "fail" and run.exit_code != run.expect.exit_code:
         detail += f"\nThe workload's last words:\n{blame.stderr_of(folder, drawn)}"
     elif verdict == "fail" and delivered_nothing:
@@ -171,34 +172,6 @@ def _conclude(checks: Sequence[Check], anchors: Sequence[Check], key_in_play: bo
     if not any(check.verdict == "pass" for check in checks):
         return "unsupported", "the run gave none of the levels asked for anything to judge"
     return "pass", ""
-
-
-def _load_subject(folder: Path, case: SavedCase, run: SavedRun) -> Subject:
-    drawn = draw(case.seed, case.case, run.name)
-    written = saved.tracer_files(folder)
-    if gone := [name for name in run.tracer_files if name not in written]:
-        raise InputError(f"the run saved in {folder} has lost {gone[0]}.", "Run the case again.")
-    try:
-        return Subject(
-            ledger=read_ledger(folder / saved.LEDGER),
-            evidence=Evidence(version=1)
-            if run.problem
-            else read_json(folder / saved.EVIDENCE, Evidence, "Run the case again."),
-            expect=run.expect,
-            key=drawn.workload.key,
-            marker=drawn.workload.marker,
-            bystander_key=drawn.bystander.key,
-            bystander_marker=drawn.bystander.marker,
-            stdout=(folder / saved.STDOUT).read_bytes(),
-            exit_code=run.exit_code,
-            files=written | {name: folder / name for name in (saved.STDOUT, saved.STDERR)},
-            window=run.window,
-            other_connections=run.other_connections,
-            census=load_census(folder),
-            effects=load_effects(folder),
-        )
-    except OSError as error:
-        raise InputError(f"cannot read the run saved in {folder}: {error}.", "Run the case again.") from error
 
 
 def _unjudged(problem: Problem, shown: Iterable[Level], offered: Sequence[Level]) -> tuple[Check, ...]:
@@ -240,4 +213,4 @@ def _was_fair(folder: Path, case: SavedCase, run: SavedRun) -> bool:
     """Whether nothing but the tracer can have failed. A broken workload fails every level too."""
     if run.problem:
         return run.problem.of_tracer or run.problem.verdict == "unsupported"
-    return took_place(_load_subject(folder, case, run))
+    return took_place(load_subject(folder, run, draw(case.seed, case.case, run.name)))

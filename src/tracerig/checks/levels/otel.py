@@ -7,7 +7,7 @@ from tracerig.checks.spans import others
 from tracerig.checks.spans.actions import HALVES, ActionSpans
 from tracerig.checks.spans.tree import Tree
 from tracerig.checks.trial import Trial
-from tracerig.conventions import Reported, read_calls
+from tracerig.conventions import Reported, of_the_tracer, read_calls
 
 
 def check(trial: Trial, findings: Findings) -> str:
@@ -28,9 +28,11 @@ def check(trial: Trial, findings: Findings) -> str:
         _check_calls(trial, findings, calls, of_actions)
         proven.append(f"{count(len(calls), 'GenAI client span')}, each true of its own call")
     if not proven:
+        own = len(of_the_tracer(tree.spans))
+        aside = f" (and {len(tree.spans) - own} of an SDK's own)" if own < len(tree.spans) else ""
         raise Failure(
             f"the ledger has {count(len(trial.truth.needed), 'call')}, but among "
-            f"{count(len(tree.spans), 'span')} there is no GenAI client span, "
+            f"{count(own, 'span')}{aside} there is no GenAI client span, "
             "and none for an llm.request or an llm.response"
         )
     findings.add(*others.of_tools(trial, tree.spans), *others.of_requests(trial, tree.spans))

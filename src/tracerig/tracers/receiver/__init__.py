@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tracerig.conventions import of_the_tracer, read_export
 from tracerig.tracers.interface import TracerFault
 from tracerig.tracers.receiver.inbox import Inbox
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tracerig.tracers.receiver.over_grpc import GrpcServer
 
 _HTTP2 = b"PRI"
+_MOST_NAMED = 5
 
 
 class Receiver:
@@ -37,13 +39,15 @@ class Receiver:
         """All the spans as one export in OTLP's JSON encoding. Ends the receiver."""
         self.close()
         inbox = self._inbox
+        export = {"resourceSpans": inbox.spans}
+        if inbox.refused:
+            raise _refusal("the OTLP receiver was sent", inbox.refused)
         # A tracer may also ask its own service for other things, and go on without them.
-        if refused := inbox.refused or ([] if inbox.spans or inbox.records else inbox.turned_away):
-            raise TracerFault(
-                f"the OTLP receiver was sent {refused[0]}.",
-                "Export OTLP to ${otlp_endpoint} over gRPC, or to its /v1/traces as protobuf or JSON.",
-            )
-        return {"resourceSpans": inbox.spans}
+        if inbox.turned_away and not inbox.records:
+            spans, _, unreadable = read_export(export)
+            if not (unreadable or of_the_tracer(spans)):
+                raise _refusal("the tracer sent no span, and the OTLP receiver refused", inbox.turned_away)
+        return export
 
     def logs(self) -> dict[str, Any] | None:
         """All the log records likewise, if any came."""
@@ -88,3 +92,11 @@ class Receiver:
         with self._lock:
             self._grpc = self._grpc or GrpcServer(self._inbox)
             return self._grpc
+
+
+def _refusal(opening: str, requests: list[str]) -> TracerFault:
+    return TracerFault(
+        f"{opening} {'; '.join(list(dict.fromkeys(requests))[:_MOST_NAMED])}.",
+        "It takes OTLP over gRPC, or at /v1/traces as protobuf or JSON, and saves each body in the run's "
+        "tracer/otlp/. For a tracer with a protocol of its own, see docs/troubleshooting.md.",
+    )

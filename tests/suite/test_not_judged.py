@@ -169,6 +169,29 @@ def test_a_tracer_that_breaks_the_workload_is_told_so_and_may_admit_it(tmp_path,
     assert (again.returncode, again.stdout.split()[0]) == (0, "KNOWN")
 
 
+LEAVES = """
+body["stream"] = True
+stream = urllib.request.urlopen(urllib.request.Request(request.full_url, json.dumps(body).encode(), headers))
+stream.read() if os.environ.get("READS_ALL") else stream.readline()
+"""
+
+
+@pytest.mark.parametrize(
+    ("by_itself", "status", "said"),
+    [("", 1, "after it could have left its stream"), ("os.environ['READS_ALL'] = '1'", 2, "may be too slow")],
+    ids=["the-tracer", "the-workload"],
+)
+def test_a_hang_in_a_stalled_stream_is_the_tracers_only_if_there_is_none_without_it(
+    tmp_path, by_itself, status, said
+):
+    extra = 'timeout_seconds = 6\nprovider = { faults = [{ kind = "stall", call = 2 }] }\n'
+    found = check(
+        tmp_path, 'env = { READS_ALL = "1" }', evidence=OTLP, extra=PLAIN + extra, then=by_itself + LEAVES
+    )
+    assert found[0] == status
+    assert said in found[2]
+
+
 def test_a_workload_that_fails_by_itself_is_not_blamed_on_the_tracer(tmp_path):
     status, _, detail = check(tmp_path, wrapping('exec "$@"'), evidence=OTLP, then="sys.exit(3)")
     assert status == 1

@@ -19,7 +19,8 @@ from tracerig.model.llm import Usage
 
 _INFERENCE = ("chat", "generate_content", "text_completion", "completion", "embeddings")
 _OTHER_OPERATIONS = ("create_agent", "invoke_agent", "invoke_workflow", "execute_tool", "retrieval")
-_PROVIDER = ("gen_ai.provider.name", "gen_ai.system")
+_MODELS = ("gen_ai.request.model", "gen_ai.response.model")
+_PROVIDERS = ("gen_ai.provider.name", "gen_ai.system")
 _DETAILS = "gen_ai.client.inference.operation.details"
 _SYSTEM, _ASKED, _ANSWERED = "gen_ai.system_instructions", "gen_ai.input.messages", "gen_ai.output.messages"
 _ANSWERING = ("assistant", "model", "ai")
@@ -73,10 +74,9 @@ def _is_unnamed_inference(span: Span) -> bool:
     # A tracer has its own words for an agent's steps too, so the kind decides.
     if operation is not None and (operation in (*_INFERENCE, *_OTHER_OPERATIONS) or span.kind != "CLIENT"):
         return False
-    # A gateway also puts the model on the spans of its routing.
-    return not keys.isdisjoint(("gen_ai.request.model", "gen_ai.response.model")) and any(
-        key in _PROVIDER or key.startswith("gen_ai.usage.") or is_content(key) for key in keys
-    )
+    # One sign is too few: a gateway also puts the model on the spans of its routing.
+    counted = any(key.startswith("gen_ai.usage.") for key in keys)
+    return sum([bool(keys & _MODELS), bool(keys & _PROVIDERS), counted, any(map(is_content, keys))]) >= 2
 
 
 def _innermost(spans: Sequence[Span]) -> list[Span]:
@@ -128,7 +128,7 @@ def read(span: Span, attributes: Attributes) -> Reported:
     shaped[_SYSTEM] = message({"role": "system", "content": parts_or_text(attributes.get(_SYSTEM))})["parts"]
     values = Values(attributes | shaped)
     system = values.get(list[_Part], _SYSTEM)
-    asked, answered = values.get(list[_Message], _ASKED), values.get(list[_Message], _ANSWERED)
+    asked, answered = values.each(_Message, _ASKED), values.each(_Message, _ANSWERED)
     turns = [Turn(each.role, _parts(each.parts)) for each in asked or ()]
     # OpenLIT gives a system message in both places.
     if system and (instructions := Turn("system", _parts(system))) not in turns[:1]:

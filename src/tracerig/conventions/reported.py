@@ -112,6 +112,19 @@ class Values:
             self.problems.append(f"`{key}` cannot be read: {error}")
             return None
 
+    def each(self, kind: type[T], key: str) -> list[T] | None:
+        """A list, in which an item that cannot be read costs no other its place."""
+        if (items := self.get(list[Any], key)) is None:
+            return None
+        found = []
+        for item in items:
+            try:
+                found.append(msgspec.convert(item, kind))
+            except msgspec.ValidationError as error:
+                if (problem := f"an item of `{key}` cannot be read: {error}") not in self.problems:
+                    self.problems.append(problem)
+        return found
+
     def server(self) -> Server | None:
         server = Server(host=self.get(str, "server.address"), port=self.get(int, "server.port"))
         return None if server == Server() else server

@@ -58,9 +58,10 @@ def messages(value: Any) -> Any:
 
 def conversation(value: Any, role: str) -> list[Any] | None:
     """The messages in a whole request or reply of any API, in a list, or in a bare text of `role`'s."""
-    if value is None:
-        return None
     body = table(value)
+    # For a call that got no reply, LangSmith writes a body with nothing in it.
+    if value is None or (isinstance(parsed(value), dict) and all(each is None for each in body.values())):
+        return None
     held = next((body[key] for key in _HOLDERS[role] if body.get(key) is not None), parsed(value))
     items = held if isinstance(held, list) else [held]
     if items and not any(isinstance(each, dict) and each.keys() & _OF_A_MESSAGE for each in items):

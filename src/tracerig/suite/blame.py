@@ -8,7 +8,7 @@ from tracerig.checks import Subject
 from tracerig.errors import MissingPrerequisite, TracerigError
 from tracerig.formats import read_json
 from tracerig.model.evidence import Evidence
-from tracerig.model.ledger import Connection, fingerprint, read_ledger
+from tracerig.model.ledger import Call, Connection, fingerprint, read_ledger
 from tracerig.process import OutOfTime, tail
 from tracerig.suite import saved
 from tracerig.suite.draw import Draw
@@ -57,22 +57,30 @@ def workloads_connections(folder: Path, drawn: Draw) -> list[Connection]:
     return []
 
 
+def _workloads_calls(folder: Path, drawn: Draw) -> list[Call]:
+    exchanges = [each for one in workloads_connections(folder, drawn) for each in one.exchanges]
+    return [call for each in exchanges for call in each.calls]
+
+
+def stalled_seconds(folder: Path, drawn: Draw, until_ns: int) -> float:
+    """How long the provider had by then been silent in a stream, for the workload to leave it."""
+    stalled = [call.times for call in _workloads_calls(folder, drawn) if call.stopped == "stall"]
+    return max(
+        ((until_ns - each.reply_ended) / 1e9 for each in stalled if each and each.reply_ended), default=0
+    )
+
+
 def problem_of(error: Exception, folder: Path, drawn: Draw) -> Problem:
     """What a run that ended in `error` comes to."""
     if isinstance(error, MissingPrerequisite):
         return Problem("skipped", str(error))
     detail = str(error)
     if isinstance(error, OutOfTime):
-        exchanges = [each for one in workloads_connections(folder, drawn) for each in one.exchanges]
-        calls = [call for each in exchanges for call in each.calls]
+        calls = _workloads_calls(folder, drawn)
         answered = sum(call.outcome != "incomplete" for call in calls)
-        state = f"the provider had answered {answered} of the workload's {len(calls)} call(s)"
-        if any(call.stopped == "stall" for call in calls):
-            state += (
-                ", and was waiting for it to leave a stream, which it never can if the tracer reads each "
-                "stream to its end"
-            )
-        detail = error.explained(state)
+        detail = error.explained(
+            f"the provider had answered {answered} of the workload's {len(calls)} call(s)"
+        )
     elif isinstance(error, TracerFault) and _stderr(folder).strip():
         said = f"The stderr of the tracer and the workload ends:\n{stderr_of(folder, drawn)}"
         detail += f"\n{_load_failure(folder, drawn) or said}"

@@ -65,15 +65,14 @@ def record(setup: Setup, folder: Path) -> SavedRun:
     run = _record(setup, folder)
     # A file that cannot be read is for the verdict to report.
     with contextlib.suppress(TracerigError):
-        run = msgspec.structs.replace(run, problem=run.problem or _by_control(setup, folder, run))
+        run = msgspec.structs.replace(run, problem=_by_control(setup, folder, run) or run.problem)
     return run
 
 
 def _by_control(setup: Setup, folder: Path, run: SavedRun) -> Problem | None:
     """What a run that went wrong comes to, if it goes right offline and with no tracer."""
-    drawn, never_began = setup.drawn, blame.never_began(folder, setup.drawn)
-    # A real provider may be the cause.
-    wrong = None if setup.upstream else what_went_wrong(load_subject(folder, run, drawn, truth_only=True))
+    drawn, wrong = setup.drawn, _what_went_wrong(setup, folder, run)
+    never_began = not run.problem and blame.never_began(folder, drawn)
     if not (wrong or never_began):
         return None
     untouched = msgspec.structs.replace(setup, session=untraced, with_bystander=False, upstream=None)
@@ -92,6 +91,19 @@ def _by_control(setup: Setup, folder: Path, run: SavedRun) -> Problem | None:
         cause = f"the scenario takes place without the tracer, but not under it: {wrong}"
         return Problem("fail", f"{cause}\n{said}", of_tracer=True)
     return None
+
+
+def _what_went_wrong(setup: Setup, folder: Path, run: SavedRun) -> str | None:
+    """Nothing, if a real provider or a slow machine may be the cause."""
+    # No machine is so slow that reading what has already arrived takes most of the limit.
+    if run.stalled_seconds > setup.run.timeout_seconds * setup.time_scale / 2:
+        return (
+            f"the workload was still running {run.stalled_seconds:.0f} s after it could have left its "
+            "stream, as when a tracer reads a stream to its end before it passes it on"
+        )
+    if run.problem or setup.upstream:
+        return None
+    return what_went_wrong(load_subject(folder, run, setup.drawn, truth_only=True))
 
 
 def _record(setup: Setup, folder: Path) -> SavedRun:
@@ -120,6 +132,9 @@ def _record(setup: Setup, folder: Path) -> SavedRun:
         window=recording.window,
         had_key=recording.had_key,
         other_connections=recording.other_connections,
+        stalled_seconds=round(blame.stalled_seconds(folder, setup.drawn, recording.gave_up_ns), 3)
+        if recording.gave_up_ns
+        else 0,
     )
 
 
@@ -140,7 +155,7 @@ class _Recording:
         self.notes: list[str] = []
         self._limit = self._run.timeout_seconds * setup.time_scale
         self.workload_seconds, self.exit_code, self.had_key = 0.0, 0, True
-        self.other_connections = 0
+        self.other_connections, self.gave_up_ns = 0, 0
         self.window: tuple[int, int] | None = None
         self._surroundings: Surroundings | None = None
 
@@ -265,6 +280,7 @@ class _Recording:
             if not wait_any([workload], min(_ALONE_SECONDS * scale, deadline - time.monotonic())):
                 raise outsiders.bystander_failure(bystander.returncode)
         elif not wait_any([workload], deadline - time.monotonic()):
+            self.gave_up_ns = time.time_ns()
             workload.stop(_STOP_SECONDS * scale)
             self.exit_code = workload.poll() or -signal.SIGKILL
             raise OutOfTime(

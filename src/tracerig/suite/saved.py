@@ -55,6 +55,8 @@ class SavedRun(Struct, frozen=True, kw_only=True):
     had_key: bool = True
     # How many connections the run's network saw that were not the provider's.
     other_connections: int = 0
+    # If the workload ran out of time: for how much of it the provider had been waiting for it to leave.
+    stalled_seconds: float = 0
 
 
 class SavedCase(Struct, frozen=True, kw_only=True):

@@ -7,10 +7,11 @@ import msgspec
 import pytest
 
 from tests.suite.helpers import results, tracerig
-from tracerig.model.result import Check, Difference, Result
+from tracerig.model.result import Check, Difference, Result, RunResult
 from tracerig.report import merge, read_results, summarise, write_reports
 from tracerig.report.board import state
 from tracerig.report.terminal import render
+from tracerig.report.text import explain
 
 HOSTILE = "<script>document.title='owned'</script>]]>\x1b[2J\x00\n```\n| [red]x[/red] <img src=x>"
 
@@ -51,6 +52,21 @@ def hostile():
 )
 def test_exit_codes(verdicts, strict, code):
     assert summarise([result(verdict=verdict) for verdict in verdicts], strict=strict).exit_code == code
+
+
+def test_one_runs_error_hides_no_other_runs_reason():
+    said = {
+        "a": ("error", "not read\nmore"),
+        "b": ("error", "not read"),
+        "c": ("fail", "llm: lost"),
+        "d": ("pass", ""),
+    }
+    runs = tuple(
+        RunResult(name=name, coverage="real", seconds=1, verdict=verdict, checks=(), detail=detail)
+        for name, (verdict, detail) in said.items()
+    )
+    lines = explain(result(verdict="error", detail="[a] not read\nmore", runs=runs))
+    assert lines[:-1] == ["[a] not read", "more", "[c] llm: lost"]
 
 
 def test_a_known_failure_neither_fails_nor_passes_a_run():

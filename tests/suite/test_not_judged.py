@@ -99,6 +99,16 @@ def test_content_under_a_name_of_the_tracers_own_is_not_called_lost(tmp_path, ke
     assert said in detail if said else "does not read" not in detail
 
 
+def test_a_failure_has_a_note_on_a_piece_that_is_in_some_other_span(tmp_path):
+    then = EXPORT_SPAN.replace('"b" * 16', '"c" * 16') + EXPORT_CALL % ("oracle.mood", "'calm'")
+    status, _, _ = check(tmp_path, 'env = { SPANS = "${otlp_endpoint}/v1/traces" }', evidence=OTLP, then=then)
+    assert status == 1
+    assert any(
+        "a prompt that the calls lack is in oracle.question" in each
+        for each in results(tmp_path / "out")[0]["notes"]
+    )
+
+
 WRITE_PROCESS = """
 span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "agent", "startTimeUnixNano": "1",
         "endTimeUnixNano": "2", "attributes": [{"key": "command_line", "value": {"stringValue": prompt}}]}

@@ -16,15 +16,19 @@ def load(name):
     return json.loads((Path(__file__).parent / "samples" / f"{name}.json").read_text("utf-8"))
 
 
-def wrong_fields(sample, **expect):
-    subject = Subject(
+def subject_of(sample, **expect):
+    return Subject(
         ledger=msgspec.convert(sample["ledger"], Ledger),
         evidence=from_spans(sample["otlp"], sample["otlp_logs"]),
         expect=Expect(prints_reply=False, **expect),
         key="unused",
         marker=sample["marker"],
     )
-    return tuple({each.field for each in check.findings} for check in judge(subject, ["llm", "otel"]))
+
+
+def wrong_fields(sample, **expect):
+    checks = judge(subject_of(sample, **expect), ["llm", "otel"])
+    return tuple({each.field for each in check.findings} for check in checks)
 
 
 def changed(sample, old, new):

@@ -4,13 +4,17 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tests.tracers.sampled import changed, exported, load, wrong_fields
+from tests.tracers.sampled import changed, exported, load, subject_of, wrong_fields
 from tracerig.conventions import read_calls
 from tracerig.model.ledger import Ledger
+from tracerig.suite.draw import draw
+from tracerig.suite.unread import unread_pieces
 
 KIND = {"span kind"}
 CHAT, RESPONSES = "laminar/sdk-tool-loop-openai-chat", "laminar/sdk-parts-openai-responses"
 GEMINI, IMAGE = "laminar/sdk-tool-loop-google", "laminar/sdk-image-google"
+BODIES, OWN_OPERATION = "langsmith/sdk-tool-loop-openai-chat", "langtrace/sdk-whole-openai-responses"
+DROPPED, TOOL_SPANS = "agentops/sdk-long-history-google", "agentops/sdk-parallel-tools-openai-chat"
 # The fields that each really has wrong, at `llm` and at `otel`.
 FAULTS = {
     CHAT: (set(), KIND),
@@ -24,6 +28,21 @@ FAULTS = {
         {"text", "reasoning", "output tokens"},
         KIND | {"text", "output tokens", "total tokens"},
     ),
+    BODIES: (set(), KIND),
+    "langsmith/sdk-parts-openai-responses": (set(), KIND),
+    "langsmith/sdk-parts-google": (set(), KIND),
+    "langsmith/sdk-stream-anthropic": (set(), KIND),
+    OWN_OPERATION: (set(), set()),
+    # Its finish reasons are a string, and no list.
+    "langtrace/sdk-whole-google": (set(), {"attributes"}),
+    # An earlier tool call is an empty list item, and a stream's arguments are its text.
+    "langtrace/sdk-parallel-tools-openai-chat": (
+        {"text", "tool calls", None},
+        {"text", "tool calls", "attributes"},
+    ),
+    "agentops/sdk-whole-anthropic": (set(), set()),
+    DROPPED: ({"model", "messages"}, {"model", "messages"}),
+    TOOL_SPANS: ({"tool calls"}, {"tool calls"}),
 }
 
 
@@ -50,6 +69,9 @@ def test_another_prompt_reply_or_model_is_found(name):
     [
         (CHAT, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
         (GEMINI, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
+        (BODIES, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
+        ("langsmith/sdk-parts-openai-responses", "Be brief", "Be long", {"messages"}),
+        ("langsmith/sdk-parts-google", "Be brief", "Be long", {"messages"}),
         (CHAT, '\\"stop\\"', '\\"length\\"', {"finish reason"}),
         (GEMINI, "STOP", "MAX_TOKENS", {"finish reason"}),
         (IMAGE, "iVBOR", "iVBOS", {"media"}),
@@ -68,3 +90,34 @@ def test_a_span_that_is_no_clients_is_left_out_only_beside_one():
     assert len(read_calls([*inner, client])) == len(inner) + 1
     around = replace(inner[0], start_ns=client.start_ns - 1, end_ns=client.end_ns + 1)
     assert [each.span for each in read_calls([around, client])] == [client]
+
+
+@pytest.mark.parametrize(("operation", "calls"), [("ask", 1), ("invoke_agent", 0), ("execute_tool", 0)])
+def test_an_operation_may_have_any_name_but_that_of_something_else(operation, calls):
+    (span,), _ = exported(load(OWN_OPERATION))
+    renamed = replace(span, attributes=span.attributes | {"gen_ai.operation.name": operation})
+    assert len(read_calls([renamed])) == calls
+
+
+def test_an_agents_span_with_no_operation_is_not_a_call_around_one():
+    inner = exported(load(CHAT))[0][0]
+    agent = replace(inner, id="trace/agent", start_ns=inner.start_ns - 1, end_ns=inner.end_ns + 1)
+    assert [each.span.id for each in read_calls([agent, replace(inner, parent=agent.id)])] == [inner.id]
+
+
+def test_an_empty_body_is_no_reply():
+    assert wrong_fields(load("langsmith/sdk-bad-request-openai-chat"), outcomes=("error",)) == (set(), KIND)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        (TOOL_SPANS, ["a tool call that the calls lack is in tool.call.id"]),
+        (DROPPED, ["a span says that it dropped attributes"]),
+        (GEMINI, []),
+        (BODIES, []),
+    ],
+)
+def test_a_note_says_where_a_missing_piece_went(name, said):
+    notes = unread_pieces(subject_of(load(name)), draw(1, "any", "any"))
+    assert all(note.startswith(opening) for note, opening in zip(notes, said, strict=True))

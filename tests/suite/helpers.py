@@ -9,12 +9,14 @@ TRACERIG = [sys.executable, "-m", "tracerig"]
 
 # One real call over plain HTTP. What follows `--then` runs after it.
 CLIENT = """
-import json, os, sys, urllib.request
+import json, os, sys, time, urllib.request
 url, prompt = sys.argv[1:3]
 body = {"model": "tracerig-model", "messages": [{"role": "user", "content": prompt}]}
 headers = {"Authorization": "Bearer " + os.environ["KEY"], "Content-Type": "application/json"}
 request = urllib.request.Request(url + "/v1/chat/completions", json.dumps(body).encode(), headers)
-text = json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+began = time.time_ns()
+reply = json.load(urllib.request.urlopen(request))
+text = reply["choices"][0]["message"]["content"]
 print(text, flush=True)
 exec("".join(sys.argv[3:]))
 """

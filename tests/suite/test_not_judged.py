@@ -66,12 +66,12 @@ def test_spans_in_an_unknown_convention_are_named(tmp_path):
     status, verdicts, detail = check(tmp_path, body, evidence=OTLP, then=EXPORT_SPAN)
     assert (status, verdicts) == (2, NOT_JUDGED)
     assert all(
-        each in detail for each in ("does not read", "ask the oracle", "delphi", "docs/conventions.md")
+        each in detail
+        for each in ("does not read", "oracle.question", "ask the oracle", "delphi", "docs/conventions.md")
     )
 
 
 EXPORT_CALL = """
-import time
 held = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "tracerig-model", %r: %s}
 span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "chat", "kind": 3,
         "startTimeUnixNano": time.time_ns(), "endTimeUnixNano": time.time_ns(),
@@ -97,6 +97,39 @@ def test_content_under_a_name_of_the_tracers_own_is_not_called_lost(tmp_path, ke
     status, verdicts, detail = check(tmp_path, body, evidence=OTLP, then=EXPORT_CALL % (key, value))
     assert (status, verdicts["llm"]) == ((2, "not judged") if said else (1, "fail"))
     assert said in detail if said else "does not read" not in detail
+
+
+EXPORT_OWN_NAMES = """
+held = {"oracle.model": body["model"], "oracle.question": prompt, "oracle.answer": text}
+values = {key: {"stringValue": value} for key, value in held.items()}
+values |= {f"oracle.used.{key}": {"intValue": reply["usage"][key]} for key in ("prompt_tokens", "completion_tokens")}
+span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "ask", "startTimeUnixNano": began, "endTimeUnixNano": time.time_ns(),
+        "attributes": [{"key": key, "value": value} for key, value in values.items()]}
+sent = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+urllib.request.urlopen(urllib.request.Request(os.environ["SPANS"], sent.encode(), {"Content-Type": "application/json"}))
+"""  # noqa: E501
+RENAME = """
+[evidence.rename]
+"oracle.model" = "gen_ai.request.model"
+oracle.question = "gen_ai.prompt"
+"oracle.used.*" = "gen_ai.usage.*"
+"""
+
+
+@pytest.mark.parametrize(
+    ("more", "status", "said"),
+    [
+        ('"oracle.answer" = "gen_ai.completion"', 0, ""),
+        ("", 2, "The reply is in: oracle.answer."),
+        ('"oracle.answer" = "gen_ai.prompt"', 2, "The reply is in: oracle.answer."),
+        ('"oracle.answer" = "gen_ai.completion.0.reasoning"', 1, "`text`"),
+    ],
+    ids=["all", "one-left", "taken", "wrong"],
+)
+def test_the_tracers_own_names_are_read_once_its_file_renames_them(tmp_path, more, status, said):
+    body = 'env = { SPANS = "${otlp_endpoint}/v1/traces" }'
+    found = check(tmp_path, body, evidence=OTLP + RENAME + more, then=EXPORT_OWN_NAMES)
+    assert (found[0], said in found[2]) == (status, True), found
 
 
 def test_a_failure_has_a_note_on_a_piece_that_is_in_some_other_span(tmp_path):

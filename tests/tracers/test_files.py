@@ -113,3 +113,17 @@ def test_binaries_come_from_the_flag_or_else_the_variable(tmp_path, monkeypatch)
         load_tracer(file, tmp_path).prepare(print)
     with pytest.raises(InputError, match="takes no binaries"):
         load_tracer("builtin", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "cause"),
+    [
+        ("otlp = true\nrename = { a = 1 }", "give 'a' the name of an attribute"),
+        ('otlp = true\nrename = { "a.*" = "b" }', "must end both names"),
+        ('otlp = true\nrename = { "a.*.c" = "b.*.c" }', "must end both names"),
+        ('file = "x"\nrename = { a = "b" }', "needs otlp = true"),
+    ],
+)
+def test_a_renaming_that_cannot_work_is_refused(tmp_path, evidence, cause):
+    with pytest.raises(InputError, match=cause):
+        load_tracer(str(write_tracer(tmp_path, "", evidence=f"[evidence]\n{evidence}\n")))

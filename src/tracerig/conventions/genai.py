@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracerig.conventions import genai_older
-from tracerig.conventions.otlp import Attributes, Record, Span
+from tracerig.conventions.otlp import Attributes, Event, Record, Span
 from tracerig.conventions.reported import Reported, Values, json_text, tool_names
 from tracerig.conventions.shapes import message, messages, parts_or_text
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
@@ -19,8 +19,8 @@ from tracerig.model.llm import Usage
 
 _INFERENCE = ("chat", "generate_content", "text_completion", "completion", "embeddings")
 _OTHER_OPERATIONS = ("create_agent", "invoke_agent", "invoke_workflow", "execute_tool", "retrieval")
-_MODELS = ("gen_ai.request.model", "gen_ai.response.model")
-_PROVIDERS = ("gen_ai.provider.name", "gen_ai.system")
+_MODELS = {"gen_ai.request.model", "gen_ai.response.model"}
+_PROVIDERS = {"gen_ai.provider.name", "gen_ai.system"}
 _DETAILS = "gen_ai.client.inference.operation.details"
 _SYSTEM, _ASKED, _ANSWERED = "gen_ai.system_instructions", "gen_ai.input.messages", "gen_ai.output.messages"
 _ANSWERING = ("assistant", "model", "ai")
@@ -49,8 +49,11 @@ class _Message(Struct):
 
 def calls(spans: Sequence[Span], records: Sequence[Record], found: Sequence[Reported] = ()) -> list[Reported]:
     """A span with weaker signs of a call, while a surer one or one of `found` is open, is a framework's."""
+    logged = defaultdict(list)
+    for record in records:
+        logged[record.span].append(record)
     chosen = [span for span in spans if span.kind == "CLIENT" and is_inference(span)]
-    unnamed = _innermost([span for span in spans if _is_unnamed_inference(span)])
+    unnamed = _innermost([span for span in spans if _is_unnamed_inference(span, logged[span.id])])
     for likely in (
         [span for span in spans if span.kind != "CLIENT" and is_inference(span)],
         [span for span in unnamed if span.kind == "CLIENT"],
@@ -58,9 +61,6 @@ def calls(spans: Sequence[Span], records: Sequence[Record], found: Sequence[Repo
     ):
         surer = [*chosen, *(call.span for call in found)]
         chosen += [span for span in likely if not any(map(span.overlaps, surer))]
-    logged = defaultdict(list)
-    for record in records:
-        logged[record.span].append(record)
     return [read(span, _with_content(span, logged[span.id])) for span in chosen]
 
 
@@ -68,12 +68,14 @@ def is_inference(span: Span) -> bool:
     return _operation(span) in _INFERENCE
 
 
-def _is_unnamed_inference(span: Span) -> bool:
+def _is_unnamed_inference(span: Span, records: Sequence[Record]) -> bool:
     """Its operation has no name, as in the first conventions, or has one of the tracer's own."""
-    operation, keys = _operation(span), span.attributes.keys()
+    operation = _operation(span)
     # A tracer has its own words for an agent's steps too, so the kind decides.
     if operation is not None and (operation in (*_INFERENCE, *_OTHER_OPERATIONS) or span.kind != "CLIENT"):
         return False
+    events: list[Event | Record] = [*span.events, *records]
+    keys = {*span.attributes, *(key for each in events for key in (each.name, *each.attributes))}
     # One sign is too few: a gateway also puts the model on the spans of its routing.
     counted = any(key.startswith("gen_ai.usage.") for key in keys)
     return sum([bool(keys & _MODELS), bool(keys & _PROVIDERS), counted, any(map(is_content, keys))]) >= 2
@@ -92,7 +94,7 @@ def _operation(span: Span) -> object:
 
 def is_content(key: str) -> bool:
     """Whether the attribute or event is one in which these conventions have, or had, a call's messages."""
-    return key in (_SYSTEM, _ASKED, _ANSWERED, _DETAILS) or genai_older.is_content(key)
+    return key in (_SYSTEM, _DETAILS) or genai_older.is_content(key)
 
 
 def _with_content(span: Span, records: list[Record]) -> Attributes:

@@ -1,19 +1,33 @@
 """Where the GenAI conventions once had a call's content: whole, numbered, or in an event a message."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracerig.conventions.otlp import Attributes, Record, Span
-from tracerig.conventions.shapes import conversation, message, numbered, parsed, parts_or_text, table
+from tracerig.conventions.shapes import (
+    conversation,
+    flat_message,
+    message,
+    numbered,
+    parsed,
+    parts_or_text,
+    table,
+)
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE = "gen_ai.choice"
-_PROMPT, _COMPLETION = "gen_ai.prompt", "gen_ai.completion"
+# Each half's name of old, and today's, under which traceAI numbers its messages.
+_ASKED, _ANSWERED = (
+    ("gen_ai.prompt", "gen_ai.input.messages"),
+    ("gen_ai.completion", "gen_ai.output.messages"),
+)
 _WHOLES = ("gen_ai.content.prompt", "gen_ai.content.completion")
 
 
 def is_content(key: str) -> bool:
-    return key in (*_ROLES, _CHOICE, *_WHOLES) or f"{key}.".startswith((f"{_PROMPT}.", f"{_COMPLETION}."))
+    return key in (*_ROLES, _CHOICE, *_WHOLES) or f"{key}.".startswith(
+        tuple(f"{name}." for name in _ASKED + _ANSWERED)
+    )
 
 
 def content(span: Span, records: Sequence[Record]) -> Attributes:
@@ -27,11 +41,10 @@ def content(span: Span, records: Sequence[Record]) -> Attributes:
     asked = [_of_event(_ROLES[name], body) for name, body in events if name in _ROLES]
     choices = [body for name, body in events if name == _CHOICE]
     answered = [_of_choice(body) for body in choices]
-    own = {key: value for name, body in events if name in _WHOLES for key, value in body.items()}
-    own |= span.attributes
+    own = dict(pair for name, body in events for pair in _as_attributes(name, body)) | span.attributes
     found = {
-        "gen_ai.input.messages": _with_content(asked) or _in_attributes(own, _PROMPT, "user"),
-        "gen_ai.output.messages": _with_content(answered) or _in_attributes(own, _COMPLETION, "assistant"),
+        "gen_ai.input.messages": _with_content(asked) or _in_attributes(own, _ASKED, "user"),
+        "gen_ai.output.messages": _with_content(answered) or _in_attributes(own, _ANSWERED, "assistant"),
         "gen_ai.request.stream": span.attributes.get("llm.is_streaming"),
         "gen_ai.usage.total_tokens": span.attributes.get("llm.usage.total_tokens"),
         "gen_ai.tool.definitions": numbered(span.attributes, "llm.request.functions"),
@@ -55,11 +68,23 @@ def _of_choice(body: Attributes) -> Any:
     return _of_event("assistant", said) | {"finish_reason": body.get("finish_reason")}
 
 
-def _in_attributes(own: Attributes, key: str, role: str) -> list[Any] | None:
-    return [_of_attributes(each, role) for each in numbered(own, key)] or conversation(own.get(key), role)
+def _as_attributes(name: str, body: Attributes) -> Iterator[tuple[str, Any]]:
+    """What an event holds that a span might have had, such as the `role` of the event `gen_ai.prompt.0`."""
+    half, _, number = name.rpartition(".")
+    if name in _WHOLES:
+        yield from body.items()
+    elif half in (_ASKED[0], _ANSWERED[0]) and number.isdecimal():
+        yield from ((f"{name}.{key.removeprefix(f'{half}.')}", value) for key, value in body.items())
+
+
+def _in_attributes(own: Attributes, keys: tuple[str, str], role: str) -> list[Any] | None:
+    found = numbered(own, keys[0]) or numbered(own, keys[1])
+    return [_of_attributes(each, role) for each in found] or conversation(own.get(keys[0]), role)
 
 
 def _of_attributes(own: Attributes, role: str) -> Any:
+    if any(key.startswith("message.") for key in own):
+        return flat_message({"message.role": role} | own)
     held = parts_or_text(own.get("content"))
     # Anthropic's tool calls are among the parts too.
     among = [table(part).get("id") for part in held] if isinstance(held, list) else []

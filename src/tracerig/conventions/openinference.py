@@ -1,11 +1,11 @@
 """OpenInference's conventions: a span of the kind `LLM` for each call, with numbered attributes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tracerig.conventions import genai
 from tracerig.conventions.otlp import Attributes, Record, Span
 from tracerig.conventions.reported import Reported
-from tracerig.conventions.shapes import numbered, parsed, table, tool_call, tool_result
+from tracerig.conventions.shapes import flat_message, numbered, parsed, table
 
 _COUNTS = {
     "input_tokens": "prompt",
@@ -43,24 +43,4 @@ def _read(span: Span) -> Reported:
 
 
 def _messages(own: Attributes, prefix: str) -> list[Attributes] | None:
-    found = numbered(own, prefix)
-    return [{"role": each.get("message.role", ""), "parts": [*_parts(each)]} for each in found] or None
-
-
-def _parts(message: Attributes) -> Iterator[Attributes]:
-    contents, text = numbered(message, "message.contents"), message.get("message.content")
-    parts = [{"type": "text", "content": text}] if text is not None else []
-    for each in contents:
-        if (kind := each.get("message_content.type", "text")) in ("text", "reasoning"):
-            parts.append({"type": kind, "content": each.get("message_content.text")})
-        elif kind == "image":
-            parts.append({"type": "uri", "uri": each.get("message_content.image.image.url")})
-    if message.get("message.role") == "tool" or "message.tool_call_id" in message:
-        yield tool_result(message.get("message.tool_call_id"), parts)
-    else:
-        yield from parts
-    # A tool call may be among the contents too, which gives its place.
-    for each in numbered(message, "message.tool_calls") or contents:
-        call = [each.get(f"tool_call.{key}") for key in ("id", "function.name", "function.arguments")]
-        if any(call):
-            yield tool_call(*call)
+    return [flat_message(each) for each in numbered(own, prefix)] or None

@@ -51,6 +51,30 @@ def tool_result(call_id: Any, result: Any) -> Attributes:
     return {"type": "tool_call_response", "id": call_id, "response": result}
 
 
+def flat_message(own: Attributes) -> Attributes:
+    """One of OpenInference's numbered messages, whose attributes all begin with `message.`."""
+    return {"role": own.get("message.role", ""), "parts": [*_flat_parts(own)]}
+
+
+def _flat_parts(own: Attributes) -> Iterator[Attributes]:
+    contents, text = numbered(own, "message.contents"), own.get("message.content")
+    parts = [{"type": "text", "content": text}] if text is not None else []
+    for each in contents:
+        if (kind := each.get("message_content.type", "text")) in ("text", "reasoning"):
+            parts.append({"type": kind, "content": each.get("message_content.text")})
+        elif kind == "image":
+            parts.append({"type": "uri", "uri": each.get("message_content.image.image.url")})
+    if own.get("message.role") == "tool" or "message.tool_call_id" in own:
+        yield tool_result(own.get("message.tool_call_id"), parts)
+    else:
+        yield from parts
+    # A tool call may be among the contents too, which gives its place.
+    for each in numbered(own, "message.tool_calls") or contents:
+        call = [each.get(f"tool_call.{key}") for key in ("id", "function.name", "function.arguments")]
+        if any(call):
+            yield tool_call(*call)
+
+
 def messages(value: Any) -> Any:
     """A list, or JSON of one, of what `message` takes. The reader refuses all else."""
     return [message(each) for each in items] if isinstance(items := parsed(value), list) else value

@@ -70,13 +70,20 @@ def _failures(result: Result, most: int | None) -> list[str]:
         said += check.detail
         if check.difference:
             lines += _side_by_side(check.difference)
-    return lines + (rest if listed else [])
+    if listed and rest:
+        # They are about one run, which the first line named.
+        lines += [first.partition(f"{failed[0].name}: ")[0] + rest[0], *rest[1:]]
+    return lines
 
 
 def _other_runs(result: Result) -> list[str]:
     """One run's error must not hide what became of the others."""
-    firsts = [(run, run.detail.partition("\n")[0]) for run in result.runs if run.verdict in ("fail", "error")]
-    return [f"[{run.name}] {first}" for run, first in firsts if first not in result.detail]
+    lines, said = [], result.detail
+    for run in result.runs:
+        if run.verdict in ("fail", "error") and run.detail.partition("\n")[0] not in said:
+            lines += f"[{run.name}] {run.detail}".splitlines()
+            said += run.detail
+    return lines
 
 
 def _side_by_side(difference: Difference) -> list[str]:

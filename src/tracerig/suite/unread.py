@@ -37,7 +37,7 @@ def unread_form(subject: Subject, drawn: Draw) -> str | None:
         [
             f"the tracer's OTLP holds {what}, but in a form that tracerig does not read.",
             *lines,
-            "docs/conventions.md has the forms that are read, and how to hand over evidence in any other.",
+            "docs/conventions.md has the forms that are read, and how `evidence.rename` adapts yours.",
         ]
     )
 
@@ -94,6 +94,9 @@ def _of_no_call(spans: Sequence[Span], records: Sequence[Record], signs: set[str
     if not _holds(held, signs):
         return {}
     return {
+        "It is in": [
+            key for span in spans for key, value in span.attributes.items() if _holds({key: value}, signs)
+        ],
         "Spans": [each.name for each in spans],
         "Log records": [each.name for each in records],
         "Scopes": [each.scope for each in spans] + [each.scope for each in records],

@@ -20,6 +20,7 @@ from tracerig.tracers.genai import from_spans
 from tracerig.tracers.interface import Probed, Session, Stage, TracerFault
 from tracerig.tracers.loading import FREE_PORT, VAR, named
 from tracerig.tracers.receiver import Receiver
+from tracerig.tracers.rename import rename
 from tracerig.tracers.spec import Spec
 
 
@@ -168,6 +169,9 @@ class _Session:
             self._commands.output(source.collect)
         otlp = self._receiver.traces() if self._receiver else None
         logs = self._receiver.logs() if self._receiver else None
+        if source.rename:
+            for export in otlp, logs:
+                rename(export, source.renamed)
         if otlp and not source.file:
             return from_spans(otlp, logs)
         file = self._commands.path(source.file)

@@ -1,8 +1,8 @@
 """The keys of a tracer's TOML file. docs/tracers.md says what each means."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import reduce
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from packaging.requirements import InvalidRequirement, Requirement
@@ -47,6 +47,30 @@ class EvidenceSource(_Table, frozen=True, kw_only=True):
     file: str = ""
     # Whether to start a receiver at ${otlp_endpoint}.
     otlp: bool = False
+    # The tracer's names of attributes, and those to read them by. TOML nests a dotted name without quotes.
+    rename: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.renamed and not self.otlp:
+            raise ValueError("rename needs otlp = true")
+
+    @property
+    def renamed(self) -> dict[str, str]:
+        return dict(_dotted(self.rename))
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        elif not (isinstance(value, str) and value):
+            raise ValueError(f"rename must give '{prefix}{key}' the name of an attribute, in quotes")
+        elif key.endswith("*") != value.endswith("*") or "*" in prefix + key[:-1] + value[:-1]:
+            raise ValueError(
+                f"rename has '{prefix}{key}' = '{value}', but a * must end both names or be in neither"
+            )
+        else:
+            yield prefix + key, value
 
 
 class PythonSpec(_Table, frozen=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tracerig.conventions import claude_code, codex, gemini_cli, genai, langfuse, logfire, openinference
+from tracerig.conventions import claude_code, codex, gemini_cli, genai_spans, langfuse, logfire, openinference
 from tracerig.conventions.otlp import Record, Span, read_export
 from tracerig.conventions.reported import Reported
 
@@ -32,4 +32,4 @@ def read_calls(spans: Sequence[Span], records: Sequence[Record] = ()) -> list[Re
         calls += convention(unread, records)
         read = {each for call in calls for each in (call.span.id, *call.also)}
         unread = [span for span in unread if span.id not in read]
-    return calls + genai.calls(unread, records, calls)
+    return calls + genai_spans.calls(unread, records, calls)

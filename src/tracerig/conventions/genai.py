@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,16 +10,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracerig.conventions import genai_older
-from tracerig.conventions.otlp import Attributes, Event, Record, Span
+from tracerig.conventions.otlp import Attributes, Record, Span
 from tracerig.conventions.reported import Reported, Values, json_text, tool_names
 from tracerig.conventions.shapes import message, messages, parts_or_text
 from tracerig.model.conversation import Media, Part, Reasoning, Text, ToolResult, ToolUse, Turn
 from tracerig.model.llm import Usage
 
-_INFERENCE = ("chat", "generate_content", "text_completion", "completion", "embeddings")
-_OTHER_OPERATIONS = ("create_agent", "invoke_agent", "invoke_workflow", "execute_tool", "retrieval")
-_MODELS = {"gen_ai.request.model", "gen_ai.response.model"}
-_PROVIDERS = {"gen_ai.provider.name", "gen_ai.system"}
 _DETAILS = "gen_ai.client.inference.operation.details"
 _SYSTEM, _ASKED, _ANSWERED = "gen_ai.system_instructions", "gen_ai.input.messages", "gen_ai.output.messages"
 _ANSWERING = ("assistant", "model", "ai")
@@ -47,57 +42,12 @@ class _Message(Struct):
     finish_reason: str | None = None
 
 
-def calls(spans: Sequence[Span], records: Sequence[Record], found: Sequence[Reported] = ()) -> list[Reported]:
-    """A span with weaker signs of a call, while a surer one or one of `found` is open, is a framework's."""
-    logged = defaultdict(list)
-    for record in records:
-        logged[record.span].append(record)
-    chosen = [span for span in spans if span.kind == "CLIENT" and is_inference(span)]
-    unnamed = _innermost([span for span in spans if _is_unnamed_inference(span, logged[span.id])])
-    for likely in (
-        [span for span in spans if span.kind != "CLIENT" and is_inference(span)],
-        [span for span in unnamed if span.kind == "CLIENT"],
-        [span for span in unnamed if span.kind != "CLIENT"],
-    ):
-        surer = [*chosen, *(call.span for call in found)]
-        chosen += [span for span in likely if not any(map(span.overlaps, surer))]
-    return [read(span, _with_content(span, logged[span.id])) for span in chosen]
-
-
-def is_inference(span: Span) -> bool:
-    return _operation(span) in _INFERENCE
-
-
-def _is_unnamed_inference(span: Span, records: Sequence[Record]) -> bool:
-    """Its operation has no name, as in the first conventions, or has one of the tracer's own."""
-    operation = _operation(span)
-    # A tracer has its own words for an agent's steps too, so the kind decides.
-    if operation is not None and (operation in (*_INFERENCE, *_OTHER_OPERATIONS) or span.kind != "CLIENT"):
-        return False
-    events: list[Event | Record] = [*span.events, *records]
-    keys = {*span.attributes, *(key for each in events for key in (each.name, *each.attributes))}
-    # One sign is too few: a gateway also puts the model on the spans of its routing.
-    counted = any(key.startswith("gen_ai.usage.") for key in keys)
-    return sum([bool(keys & _MODELS), bool(keys & _PROVIDERS), counted, any(map(is_content, keys))]) >= 2
-
-
-def _innermost(spans: Sequence[Span]) -> list[Span]:
-    by_id = {span.id: span for span in spans}
-    outer = {span.parent for span in spans if span.parent in by_id and span.overlaps(by_id[span.parent])}
-    return [span for span in spans if span.id not in outer]
-
-
-def _operation(span: Span) -> object:
-    # OpenLLMetry wrote the second before the conventions had a name for the operation.
-    return span.attributes.get("gen_ai.operation.name", span.attributes.get("llm.request.type"))
-
-
 def is_content(key: str) -> bool:
     """Whether the attribute or event is one in which these conventions have, or had, a call's messages."""
     return key in (_SYSTEM, _DETAILS) or genai_older.is_content(key)
 
 
-def _with_content(span: Span, records: list[Record]) -> Attributes:
+def with_content(span: Span, records: Sequence[Record]) -> Attributes:
     """The content may be in an event, which is a log record or a part of the span."""
     events = [event.attributes for event in span.events if event.name == _DETAILS]
     logged = [record.attributes for record in records if record.name == _DETAILS]

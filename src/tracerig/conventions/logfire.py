@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tracerig.conventions import genai
+from tracerig.conventions.genai_spans import is_inference
 from tracerig.conventions.otlp import Record, Span
 from tracerig.conventions.reported import Reported
 
@@ -19,7 +20,7 @@ def calls(spans: Sequence[Span], _records: Sequence[Record]) -> list[Reported]:
     """A span that has no partner is left to be read as any other GenAI span."""
     waiting: dict[str, list[Span]] = defaultdict(list)
     found = []
-    for span in sorted(filter(genai.is_inference, spans), key=lambda each: each.end_ns):
+    for span in sorted(filter(is_inference, spans), key=lambda each: each.end_ns):
         request = repr([span.scope, span.parent, span.resource, *map(span.attributes.get, _REQUEST)])
         kind = span.attributes.get("logfire.span_type")
         if kind == "span" and not span.failed and "gen_ai.output.messages" not in span.attributes:

@@ -8,13 +8,14 @@ from tests.tracers.sampled import changed, exported, load, subject_of, wrong_fie
 from tracerig.conventions import read_calls
 from tracerig.model.ledger import Ledger
 from tracerig.suite.draw import draw
-from tracerig.suite.unread import unread_pieces
+from tracerig.suite.unread import unread_form, unread_pieces
 
 KIND = {"span kind"}
 CHAT, RESPONSES = "laminar/sdk-tool-loop-openai-chat", "laminar/sdk-parts-openai-responses"
 GEMINI, IMAGE = "laminar/sdk-tool-loop-google", "laminar/sdk-image-google"
 BODIES, OWN_OPERATION = "langsmith/sdk-tool-loop-openai-chat", "langtrace/sdk-whole-openai-responses"
 DROPPED, TOOL_SPANS = "agentops/sdk-long-history-google", "agentops/sdk-parallel-tools-openai-chat"
+FLAT = "traceai/sdk-parallel-tools-openai-chat"
 # The fields that each really has wrong, at `llm` and at `otel`.
 FAULTS = {
     CHAT: (set(), KIND),
@@ -42,6 +43,9 @@ FAULTS = {
     ),
     "agentops/sdk-whole-anthropic": (set(), set()),
     DROPPED: ({"model", "messages"}, {"model", "messages"}),
+    "genai-otel/sdk-whole-openai-chat": (set(), KIND),
+    # It has the served model for the requested one, and no span for a stream.
+    FLAT: ({"model", "lost call"}, KIND | {"model", "lost call", "count"}),
     TOOL_SPANS: ({"tool calls"}, {"tool calls"}),
 }
 
@@ -69,6 +73,7 @@ def test_another_prompt_reply_or_model_is_found(name):
     [
         (CHAT, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
         (GEMINI, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
+        (FLAT, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
         (BODIES, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
         ("langsmith/sdk-parts-openai-responses", "Be brief", "Be long", {"messages"}),
         ("langsmith/sdk-parts-google", "Be brief", "Be long", {"messages"}),
@@ -103,6 +108,23 @@ def test_an_agents_span_with_no_operation_is_not_a_call_around_one():
     inner = exported(load(CHAT))[0][0]
     agent = replace(inner, id="trace/agent", start_ns=inner.start_ns - 1, end_ns=inner.end_ns + 1)
     assert [each.span.id for each in read_calls([agent, replace(inner, parent=agent.id)])] == [inner.id]
+
+
+def test_a_span_that_only_its_log_records_show_to_be_a_call():
+    # Its sampler loses all the attributes that a span begins with.
+    assert wrong_fields(load("edot/sdk-bad-request-openai-chat"), outcomes=("error",)) == (
+        {"model"},
+        {"model"},
+    )
+
+
+@pytest.mark.parametrize(("dropped", "unread"), [(0, True), (1, False)])
+def test_a_reply_that_a_span_may_have_dropped_is_not_called_unread(dropped, unread):
+    """A stand-in: a real span with its reply moved."""
+    sample = changed(load(RESPONSES), "gen_ai.output.messages", "own.reply")
+    sample = changed(sample, "gen_ai.completion", "own.completion")
+    sample = changed(sample, '"kind": 3', f'"kind": 3, "droppedAttributesCount": {dropped}')
+    assert bool(unread_form(subject_of(sample), draw(1, "any", "any"))) == unread
 
 
 def test_an_empty_body_is_no_reply():

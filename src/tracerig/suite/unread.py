@@ -108,8 +108,8 @@ def _beside_calls(
 ) -> dict[str, list[str]]:
     """Many tracers borrow GenAI's names for the model and the counts, and have their own for the content."""
     calls = read_calls(spans, records)
-    # Any other convention has said where its content is.
-    if any(call.kind is None for call in calls):
+    # Any other convention has said where its content is, and so has a span that dropped some of it.
+    if any(call.kind is None or call.span.dropped for call in calls):
         return {}
     own = _own_attributes(call.span for call in calls)
     places = {}

@@ -15,7 +15,7 @@ CHAT, RESPONSES = "laminar/sdk-tool-loop-openai-chat", "laminar/sdk-parts-openai
 GEMINI, IMAGE = "laminar/sdk-tool-loop-google", "laminar/sdk-image-google"
 BODIES, OWN_OPERATION = "langsmith/sdk-tool-loop-openai-chat", "langtrace/sdk-whole-openai-responses"
 DROPPED, TOOL_SPANS = "agentops/sdk-long-history-google", "agentops/sdk-parallel-tools-openai-chat"
-FLAT = "traceai/sdk-parallel-tools-openai-chat"
+FLAT, WRAPPED = "traceai/sdk-parallel-tools-openai-chat", "langwatch/sdk-parts-openai-chat"
 # The fields that each really has wrong, at `llm` and at `otel`.
 FAULTS = {
     CHAT: (set(), KIND),
@@ -46,6 +46,10 @@ FAULTS = {
     "genai-otel/sdk-whole-openai-chat": (set(), KIND),
     # It has the served model for the requested one, and no span for a stream.
     FLAT: ({"model", "lost call"}, KIND | {"model", "lost call", "count"}),
+    # These two were renamed by their files. The first has the requested model only in the request's body.
+    "judgeval/sdk-whole-anthropic": (set(), KIND),
+    # It puts `openai/` before the model.
+    WRAPPED: ({"model"}, KIND | {"model"}),
     TOOL_SPANS: ({"tool calls"}, {"tool calls"}),
 }
 
@@ -74,6 +78,8 @@ def test_another_prompt_reply_or_model_is_found(name):
         (CHAT, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
         (GEMINI, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
         (FLAT, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
+        (WRAPPED, "Be brief", "Be long", {"messages"}),
+        ("judgeval/sdk-whole-anthropic", "msg_", "other_", {"response id"}),
         (BODIES, "Oslo", "Rome", {"tool calls", "earlier tool calls", "messages"}),
         ("langsmith/sdk-parts-openai-responses", "Be brief", "Be long", {"messages"}),
         ("langsmith/sdk-parts-google", "Be brief", "Be long", {"messages"}),
@@ -125,6 +131,17 @@ def test_a_reply_that_a_span_may_have_dropped_is_not_called_unread(dropped, unre
     sample = changed(sample, "gen_ai.completion", "own.completion")
     sample = changed(sample, '"kind": 3', f'"kind": 3, "droppedAttributesCount": {dropped}')
     assert bool(unread_form(subject_of(sample), draw(1, "any", "any"))) == unread
+
+
+def test_a_shape_that_is_not_known_under_a_free_name_is_not_called_lost():
+    said = unread_form(subject_of(changed(load(WRAPPED), '\\"value\\"', '\\"held\\"')), draw(1, "any", "any"))
+    assert "The prompt is in: gen_ai.prompt.\nThe reply is in: gen_ai.completion." in said
+
+
+def test_an_event_is_named_with_the_attribute_that_has_the_prompt():
+    sample = changed(load(OWN_OPERATION), '"gen_ai.prompt"', '"question"')
+    said = unread_form(subject_of(sample), draw(1, "any", "any"))
+    assert "The prompt is in: question of the event gen_ai.content.prompt." in said
 
 
 def test_an_empty_body_is_no_reply():

@@ -16,18 +16,13 @@ from tracerig.conventions.shapes import (
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE = "gen_ai.choice"
-# Each half's name of old, and today's, under which traceAI numbers its messages.
-_ASKED, _ANSWERED = (
-    ("gen_ai.prompt", "gen_ai.input.messages"),
-    ("gen_ai.completion", "gen_ai.output.messages"),
-)
-_WHOLES = ("gen_ai.content.prompt", "gen_ai.content.completion")
+PROMPT, _COMPLETION = FREE_IN_FORM = ("gen_ai.prompt", "gen_ai.completion")
+# traceAI numbers its messages under today's names.
+_ASKED, _ANSWERED = (PROMPT, "gen_ai.input.messages"), (_COMPLETION, "gen_ai.output.messages")
 
 
 def is_content(key: str) -> bool:
-    return key in (*_ROLES, _CHOICE, *_WHOLES) or f"{key}.".startswith(
-        tuple(f"{name}." for name in _ASKED + _ANSWERED)
-    )
+    return key in (*_ROLES, _CHOICE) or f"{key}.".startswith(tuple(f"{name}." for name in _ASKED + _ANSWERED))
 
 
 def content(span: Span, records: Sequence[Record]) -> Attributes:
@@ -42,7 +37,13 @@ def content(span: Span, records: Sequence[Record]) -> Attributes:
     choices = [body for name, body in events if name == _CHOICE]
     answered = [_of_choice(body) for body in choices]
     own = dict(pair for name, body in events for pair in _as_attributes(name, body)) | span.attributes
+    request, reply = table(own.get(PROMPT)), table(own.get(_COMPLETION))
+    # An item of a reply has an id too, but only the whole has both.
+    whole = reply if reply.keys() >= {"id", "model"} else {}
     found = {
+        "gen_ai.request.model": request.get("model"),
+        "gen_ai.response.model": whole.get("model"),
+        "gen_ai.response.id": whole.get("id"),
         "gen_ai.input.messages": _with_content(asked) or _in_attributes(own, _ASKED, "user"),
         "gen_ai.output.messages": _with_content(answered) or _in_attributes(own, _ANSWERED, "assistant"),
         "gen_ai.request.stream": span.attributes.get("llm.is_streaming"),
@@ -71,10 +72,10 @@ def _of_choice(body: Attributes) -> Any:
 def _as_attributes(name: str, body: Attributes) -> Iterator[tuple[str, Any]]:
     """What an event holds that a span might have had, such as the `role` of the event `gen_ai.prompt.0`."""
     half, _, number = name.rpartition(".")
-    if name in _WHOLES:
-        yield from body.items()
-    elif half in (_ASKED[0], _ANSWERED[0]) and number.isdecimal():
+    if half in FREE_IN_FORM and number.isdecimal():
         yield from ((f"{name}.{key.removeprefix(f'{half}.')}", value) for key, value in body.items())
+    else:
+        yield from ((key, value) for key, value in body.items() if key in FREE_IN_FORM)
 
 
 def _in_attributes(own: Attributes, keys: tuple[str, str], role: str) -> list[Any] | None:

@@ -82,7 +82,9 @@ def messages(value: Any) -> Any:
 
 def conversation(value: Any, role: str) -> list[Any] | None:
     """The messages in a whole request or reply of any API, in a list, or in a bare text of `role`'s."""
-    body = table(value)
+    # LangWatch wraps a value with the name of its type, sometimes twice.
+    while (body := table(value)).keys() == {"type", "value"}:
+        value = body["value"]
     # For a call that got no reply, LangSmith writes a body with nothing in it.
     if value is None or (isinstance(parsed(value), dict) and all(each is None for each in body.values())):
         return None

@@ -7,6 +7,8 @@ import msgspec
 
 from tracerig.checks import Subject
 from tracerig.conventions import Record, Span, genai, of_the_tracer, read_calls, read_export
+from tracerig.conventions.genai_older import FREE_IN_FORM, PROMPT
+from tracerig.conventions.otlp import Event
 from tracerig.model.evidence import Evidence
 from tracerig.suite.blame import without_keys
 from tracerig.suite.draw import Draw
@@ -61,7 +63,9 @@ def unread_pieces(subject: Subject, drawn: Draw) -> Iterator[str]:
     own = _own_attributes(of_the_tracer(spans))
     for what, (signs, read) in pieces.items():
         lacking = {sign for sign in signs if not _holds(read, {sign})}
-        if places := [key for key, value in own if _holds(value, lacking)]:
+        # A later prompt repeats the earlier replies.
+        elsewhere = [each for each in own if read is asked or each[0] != PROMPT]
+        if places := [key for key, value in elsewhere if _holds(value, lacking)]:
             yield f"{what} that the calls lack is in {_listed(places, drawn)}, but is not read from there"
     if any(span.dropped for span in spans):
         yield "a span says that it dropped attributes; OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT is 128 by default"
@@ -80,9 +84,8 @@ def _openings(texts: Iterable[str]) -> set[str]:
 
 
 def _own_attributes(spans: Iterable[Span]) -> list[tuple[str, object]]:
-    """Those in which the GenAI conventions have no content."""
     return [
-        (key, value) for span in spans for key, value in span.attributes.items() if not genai.is_content(key)
+        (key, value) for span in spans for key, value in span.attributes.items() if not _has_one_shape(key)
     ]
 
 
@@ -96,6 +99,9 @@ def _of_no_call(spans: Sequence[Span], records: Sequence[Record], signs: set[str
     return {
         "It is in": [
             key for span in spans for key, value in span.attributes.items() if _holds({key: value}, signs)
+        ],
+        "No span has the signs of a call; beside it are": [
+            key for span in spans if _holds(span.attributes, signs) for key in span.attributes
         ],
         "Spans": [each.name for each in spans],
         "Log records": [each.name for each in records],
@@ -113,16 +119,28 @@ def _beside_calls(
         return {}
     own = _own_attributes(call.span for call in calls)
     places = {}
-    if not any(call.conversation for call in calls):
+    if not any(turn.parts for call in calls for turn in call.conversation or ()):
         ids = {call.span.id for call in calls}
         events = [event for call in calls for event in call.span.events]
-        logged = [(each.name, (each.attributes, each.body)) for each in records if each.span in ids]
-        beside = [(name, held) for name, held in (*events, *logged) if not genai.is_content(name)]
+        events += [
+            Event(each.name, each.attributes | {"body": each.body}) for each in records if each.span in ids
+        ]
+        beside = [
+            (f"{key} of the event {name}", value)
+            for name, attributes in events
+            for key, value in attributes.items()
+            if not (_has_one_shape(name) or _has_one_shape(key))
+        ]
         places["The prompt is in"] = [key for key, value in (*own, *beside) if _holds(value, {marker})]
     # An event that holds a reply is often a raw chunk, which a tracer keeps beside the reply that it lost.
     if not any(call.answer for call in calls):
-        places["The reply is in"] = [key for key, value in own if _holds(value, replies)]
+        places["The reply is in"] = [key for key, value in own if key != PROMPT and _holds(value, replies)]
     return places
+
+
+def _has_one_shape(key: str) -> bool:
+    """Whether the conventions say what it holds, so that content which is not found there is lost."""
+    return genai.is_content(key) and key not in FREE_IN_FORM
 
 
 def _holds(item: object, signs: Collection[str]) -> bool:

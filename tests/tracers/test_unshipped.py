@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tests.tracers.sampled import changed, exported, load, subject_of, wrong_fields
 from tracerig.conventions import read_calls
+from tracerig.model.conversation import Text
 from tracerig.model.ledger import Ledger
 from tracerig.suite.draw import draw
 from tracerig.suite.unread import unread_form, unread_pieces
@@ -142,6 +143,16 @@ def test_an_event_is_named_with_the_attribute_that_has_the_prompt():
     sample = changed(load(OWN_OPERATION), '"gen_ai.prompt"', '"question"')
     said = unread_form(subject_of(sample), draw(1, "any", "any"))
     assert "The prompt is in: question of the event gen_ai.content.prompt." in said
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"message": "hi"}', '{"content": "hi"}', '{"output": "hi"}', '{"city": null}', '{"parts": [1]}', "[1]"],
+)
+def test_a_reply_whose_text_is_json_stays_text(text):
+    (span,), _ = exported(load("judgeval/sdk-whole-anthropic"))
+    (call,) = read_calls([replace(span, attributes=span.attributes | {"gen_ai.completion": text})])
+    assert call.answer == (Text(text),)
 
 
 def test_an_empty_body_is_no_reply():

@@ -14,7 +14,6 @@ from tracerig.conventions.otlp import Attributes
 
 _HOLDERS = {"user": ("messages", "input", "contents"), "assistant": ("choices", "output", "candidates")}
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
-_OF_A_MESSAGE = {"role", "type", "message", "content", "parts"}
 
 
 def numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
@@ -86,17 +85,31 @@ def conversation(value: Any, role: str) -> list[Any] | None:
     while (body := table(value)).keys() == {"type", "value"}:
         value = body["value"]
     # For a call that got no reply, LangSmith writes a body with nothing in it.
-    if value is None or (isinstance(parsed(value), dict) and all(each is None for each in body.values())):
+    if value is None or parsed(value) in ({}, {"output": None}):
         return None
     held = next((body[key] for key in _HOLDERS[role] if body.get(key) is not None), parsed(value))
     items = held if isinstance(held, list) else [held]
-    if items and not any(isinstance(each, dict) and each.keys() & _OF_A_MESSAGE for each in items):
-        # A reply's text may itself be JSON.
-        items = [{"role": role, "content": held if isinstance(held, str) else value}]
+    if items and not any(map(_is_message, items)):
+        # A reply's text may itself be JSON, with any keys.
+        items = [{"role": role, "content": held if isinstance(held, str) and role == "user" else value}]
     system = next(filter(None, map((body | table(body.get("config"))).get, _INSTRUCTIONS)), None)
     if system and role == "user":
         items = [{"role": "system", "content": table(system).get("parts", system)}, *items]
     return [message(each, role) for each in items]
+
+
+def _is_message(item: Any) -> bool:
+    match item:
+        case (
+            {"role": _}
+            | {"type": _}
+            | {"message": dict()}
+            | {"content": {"parts": _}}
+            | {"parts": [dict(), *_]}
+        ):
+            return True
+    # LangSmith leaves the role out of a streamed reply of Gemini's.
+    return isinstance(item, dict) and item.keys() >= {"content", "usage_metadata"}
 
 
 def parts_or_text(value: Any) -> Any:

@@ -100,7 +100,7 @@ def _of_no_call(spans: Sequence[Span], records: Sequence[Record], signs: set[str
         "It is in": [
             key for span in spans for key, value in span.attributes.items() if _holds({key: value}, signs)
         ],
-        "No span has the signs of a call; beside it are": [
+        "No span has the signs of a call. Beside it are": [
             key for span in spans if _holds(span.attributes, signs) for key in span.attributes
         ],
         "Spans": [each.name for each in spans],

@@ -3,7 +3,9 @@ import subprocess
 import sys
 import textwrap
 
-from tracerig.suite import saved, verdict
+from tracerig.suite import saved
+from tracerig.suite.draw import draw
+from tracerig.suite.subject import load_subject
 
 TRACERIG = [sys.executable, "-m", "tracerig"]
 
@@ -50,7 +52,9 @@ def levels(result):
 def subjects(out):
     """The runs saved under `out`, as the checks get them, by `tracer/case/run`."""
     return {
-        f"{case.tracer}/{case.case}/{run.name}": verdict._load_subject(folder / run.name, case, run)
+        f"{case.tracer}/{case.case}/{run.name}": load_subject(
+            folder / run.name, run, draw(case.seed, case.case, run.name)
+        )
         for folder, case in saved.load_all(out)
         for run in case.runs
         if not run.problem

@@ -34,7 +34,7 @@ FAULTS = {
     "langsmith/sdk-parts-openai-responses": (set(), KIND),
     "langsmith/sdk-parts-google": (set(), KIND),
     "langsmith/sdk-stream-anthropic": (set(), KIND),
-    OWN_OPERATION: (set(), set()),
+    OWN_OPERATION: (set(), {"operation"}),
     # Its finish reasons are a string, and no list.
     "langtrace/sdk-whole-google": (set(), {"attributes"}),
     # An earlier tool call is an empty list item, and a stream's arguments are its text.

@@ -8,6 +8,7 @@ from tracerig.checks.spans.actions import HALVES, ActionSpans
 from tracerig.checks.spans.tree import Tree
 from tracerig.checks.trial import Trial
 from tracerig.conventions import Reported, of_the_tracer, read_calls
+from tracerig.conventions.genai_spans import is_inference
 
 
 def check(trial: Trial, findings: Findings) -> str:
@@ -47,6 +48,11 @@ def _check_calls(trial: Trial, findings: Findings, calls: list[Reported], of_act
         for at, each in enumerate(calls)
         if (action := of_actions.action_of.get(each.span.id))
     }
+    # Such a span is read as a call, so that `llm` can judge it, but no backend would take it for one.
+    for span in (each.span for each in calls if each.kind):
+        if (operation := others.operation(span)) is not None and not is_inference(span):
+            said = f"{span} has the operation `{operation}`, which the conventions do not have for a call"
+            findings.add(Failure(said, field="operation"))
     before = len(findings.wrong)
     tie(trial, findings, claims, "GenAI client span", named)
     # One span may cover the attempts that an SDK retried.
